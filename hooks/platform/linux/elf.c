@@ -1,0 +1,108 @@
+/* Reads mapped ELF files. dlsym would do some of this, but it takes the loader's lock and clears dlerror(). */
+#include "linux.h"
+
+typedef struct {
+  u32 name;
+  u8 info, other;
+  u16 section;
+  u64 value, size;
+} ElfSymbol;
+
+STATE(int, link_map_segments_word);
+
+/* Where a link map keeps its segments is private to glibc, and moves between versions: find it in libc's own. */
+bool elf_learn_link_map_layout(const LinkMap *libc) {
+  enum { SEGMENTS_OFFSET = 32, SEGMENT_COUNT = 56, WORDS_SEARCHED = 128 };
+  const uptr *words = (const uptr *)libc;
+  uptr segments = libc->base + *(uptr *)(libc->base + SEGMENTS_OFFSET);
+  for (int word = 0; word < WORDS_SEARCHED; word++) {
+    if (words[word] != segments || (u16)words[word + 2] != *(u16 *)(libc->base + SEGMENT_COUNT)) continue;
+    link_map_segments_word = word;
+    return true;
+  }
+  return false;
+}
+
+const Segment *elf_segments(const LinkMap *map, int *count) {
+  const uptr *words = (const uptr *)map + link_map_segments_word;
+  *count = words[0] ? (u16)words[2] : 0;
+  return (const Segment *)words[0];
+}
+
+uptr elf_dynamic_value(const LinkMap *map, i64 tag) {
+  for (const DynamicEntry *entry = map->dynamic; entry && entry->tag; entry++)
+    if (entry->tag == tag) return entry->value;
+  return 0;
+}
+
+/* The loader relocates these addresses in place, unless the dynamic section is read-only. */
+static const void *dynamic_address(const LinkMap *map, i64 tag) {
+  uptr value = elf_dynamic_value(map, tag);
+  return (const void *)(value && value < map->base ? map->base + value : value);
+}
+
+const char *elf_string(const LinkMap *map, uptr offset) {
+  return (const char *)dynamic_address(map, DT_STRTAB) + offset;
+}
+
+static uptr symbol_address_if_named(const LinkMap *map, u32 index, const char *name) {
+  enum { DT_SYMTAB = 6, DT_VERSYM = 0x6ffffff0, OLD_VERSION = 0x8000 };
+  const ElfSymbol *symbol = (const ElfSymbol *)dynamic_address(map, DT_SYMTAB) + index;
+  const u16 *versions = dynamic_address(map, DT_VERSYM);
+  if (!symbol->section || (versions && (versions[index] & OLD_VERSION))) return 0;
+  return text_equals(elf_string(map, symbol->name), name) ? map->base + symbol->value : 0;
+}
+
+static uptr find_in_gnu_table(const LinkMap *map, const u32 *table, const char *name) {
+  u32 hash = 5381;
+  for (const char *at = name; *at; at++) hash = hash * 33 + (u8)*at;
+  const u32 *buckets = table + 4 + 2 * table[2], *chain = buckets + table[0];
+  for (u32 index = buckets[hash % table[0]]; index && index >= table[1]; index++) {
+    u32 link = chain[index - table[1]];
+    uptr address = (link | 1) == (hash | 1) ? symbol_address_if_named(map, index, name) : 0;
+    if (address || (link & 1)) return address;
+  }
+  return 0;
+}
+
+static uptr find_in_classic_table(const LinkMap *map, const u32 *table, const char *name) {
+  u32 hash = 0;
+  for (const char *at = name; *at; at++) {
+    hash = (hash << 4) + (u8)*at;
+    hash = (hash ^ ((hash & 0xf0000000) >> 24)) & 0x0fffffff;
+  }
+  for (u32 index = table[2 + hash % table[0]]; index; index = table[2 + table[0] + index]) {
+    uptr address = symbol_address_if_named(map, index, name);
+    if (address) return address;
+  }
+  return 0;
+}
+
+uptr elf_export(const LinkMap *map, const char *name) {
+  enum { DT_HASH = 4, DT_GNU_HASH = 0x6ffffef5 };
+  const u32 *table = dynamic_address(map, DT_GNU_HASH);
+  if (table) return table[0] ? find_in_gnu_table(map, table, name) : 0;
+  table = dynamic_address(map, DT_HASH);
+  return table && table[0] ? find_in_classic_table(map, table, name) : 0;
+}
+
+void record_build_id(Record *record, const LinkMap *map) {
+  enum { NT_GNU_BUILD_ID = 3, LONGEST_BUILD_ID = 64 };
+  int count;
+  const Segment *segment = elf_segments(map, &count);
+  for (; count--; segment++) {
+    uptr size = segment->size < RECORD_SCRATCH_SIZE ? segment->size : RECORD_SCRATCH_SIZE;
+    uptr padding = segment->alignment == 8 ? 7 : 3;
+    if (segment->type != PT_NOTE || !platform_read(map->base + segment->address, record->scratch, size)) continue;
+    for (uptr at = 0; at + 16 <= size;) {
+      const u32 *note = (const u32 *)(record->scratch + at);
+      uptr body = (at + 12 + note[0] + padding) & ~padding;
+      if (note[2] == NT_GNU_BUILD_ID && text_equals((const char *)(note + 3), "GNU") && note[1] <= LONGEST_BUILD_ID &&
+          body + note[1] <= size) {
+        record_hex(record, "build_id", record->scratch + body, note[1]);
+        return;
+      }
+      at = (body + note[1] + padding) & ~padding;
+    }
+  }
+}

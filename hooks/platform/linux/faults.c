@@ -1,0 +1,168 @@
+/*
+ * Records crashes. The kernel enters `signal_entry` for every crash signal that is not ignored; the probe there records
+ * the fault and goes on to the program's handler or to the default action. sigaction() shows the program its own view.
+ */
+#include "linux.h"
+
+#define SIG_DFL 0
+#define SIG_IGN 1
+#define HANDLED_FAULTS_ALWAYS_RECORDED 64
+#define HANDLED_FAULTS_LIMIT 1024
+#define FAULT_SITES_REMEMBERED 251
+#define FATAL_PATIENCE_MILLISECONDS 1000
+
+typedef struct {
+  uptr handler;
+  u64 mask[16];
+  u32 flags;
+  uptr restorer;
+} Action;
+typedef int SetAction(int signal, const Action *action, Action *previous);
+
+typedef struct {
+  Action wanted[SIGSYS + 1];
+  const uptr *abort_message;
+  uptr sites[FAULT_SITES_REMEMBERED];
+  bool is_started;
+  int handled_count;
+  volatile int crashing_thread;
+} Faults;
+STATE(Faults, faults);
+STATE(uptr, signal_entry);
+STATE(SetAction *, libc_sigaction); /* past its probe */
+
+static const char *crash_signal_name(int signal) {
+  switch (signal) {
+  case SIGILL: return "SIGILL";
+  case SIGTRAP: return "SIGTRAP";
+  case SIGABRT: return "SIGABRT";
+  case SIGBUS: return "SIGBUS";
+  case SIGFPE: return "SIGFPE";
+  case SIGSEGV: return "SIGSEGV";
+  case SIGSYS: return "SIGSYS";
+  default: return NULL;
+  }
+}
+
+static int install_entry(int signal, const Action *wanted) {
+  Action action = *wanted;
+  action.handler = signal_entry;
+  action.flags |= SA_SIGINFO;
+  if (wanted->handler == SIG_DFL) {
+    action.flags = SA_SIGINFO | SA_ONSTACK;
+    action.mask[0] = ~0ull; /* no other handler may run while the process dies */
+  }
+  return libc_sigaction(signal, &action, NULL);
+}
+
+void on_sigaction(Call *call) {
+  int signal = call->registers[RDI];
+  const Action *requested = (const Action *)call->registers[RSI];
+  Action previous, *answer = (Action *)call->registers[RDX];
+  if (records_active() && is_own_process()) python_record_phase(); /* Python resets SIGINT as it starts to finalize */
+  if (!faults.is_started || !crash_signal_name(signal) || libc_sigaction(signal, NULL, &previous) != 0) return;
+  if (previous.handler == signal_entry) previous = faults.wanted[signal];
+  int result = 0;
+  if (requested && requested->handler != SIG_IGN && is_own_process()) {
+    faults.wanted[signal] = *requested;
+    result = install_entry(signal, requested);
+  } else if (requested) {
+    result = libc_sigaction(signal, requested, NULL);
+  }
+  if (answer) *answer = previous;
+  call_return(call, result);
+}
+
+static void record_memory_access(Record *record, const SignalInfo *info, const SignalContext *context) {
+  enum { SEGV_MAPERR = 1, SI_KERNEL = 128, WRITE_FAULT = 2, FETCH_FAULT = 16 };
+  u8 byte;
+  if (info->code == SI_KERNEL)
+    return; /* as for a wild pointer or a misaligned vector: the processor gives no address */
+  bool is_fetch = (context->error & FETCH_FAULT) || info->source.address == context->rip;
+  record_number(record, "address", info->source.address);
+  record_text(record, "access", is_fetch ? "execute" : context->error & WRITE_FAULT ? "write" : "read");
+  record_flag(record, "unmapped", info->signal == SIGSEGV && info->code == SEGV_MAPERR);
+  record_flag(record, "returned", is_fetch && read_pointer(context->rsp - 8) == context->rip);
+  record_flag(record, "stack_exhausted",
+              !is_fetch &&
+                  (!platform_read(context->rsp, &byte, 1) || context->rsp - info->source.address <= PAGE_SIZE));
+}
+
+/* glibc keeps the text of a failed assertion or of a heap check that it aborted on. */
+static void record_abort_message(Record *record) {
+  enum { TEXT_OFFSET = 4, LONGEST_MESSAGE = 1000 };
+  if (!faults.abort_message || !platform_read(*faults.abort_message + TEXT_OFFSET, record->scratch, LONGEST_MESSAGE))
+    return;
+  record->scratch[LONGEST_MESSAGE] = 0;
+  record_text(record, "message", (const char *)record->scratch);
+}
+
+static void record_fault(const SignalInfo *info, const SignalContext *at, bool is_handled) {
+  Record record;
+  uptr registers[REGISTER_COUNT] = {at->rax, at->rdx, at->rcx, at->rbx, at->rsi, at->rdi, at->rbp, at->rsp, at->r8,
+                                    at->r9,  at->r10, at->r11, at->r12, at->r13, at->r14, at->r15, at->rip};
+  loader_record_unfinished_unmaps();
+  python_record_phase();
+  if (!record_begin(&record, "fault")) return;
+  record_text(&record, "signal", crash_signal_name(info->signal));
+  record_flag(&record, "handled", is_handled);
+  if (info->code <= 0) record_number(&record, "sender", (u32)info->source.process.pid);
+  else if (info->signal == SIGSEGV || info->signal == SIGBUS) record_memory_access(&record, info, at);
+  if (info->signal == SIGABRT) record_abort_message(&record);
+  record_native_stack(&record, registers, true);
+  record_python_stack(&record);
+  record_end(&record);
+}
+
+/* Virtual machines and collectors fault by design, all the time: past the first few, only new places are recorded. */
+static bool is_worth_recording(uptr pc) {
+  bool is_new = faults.sites[pc % FAULT_SITES_REMEMBERED] != pc;
+  faults.sites[pc % FAULT_SITES_REMEMBERED] = pc;
+  if (faults.handled_count >= (is_new ? HANDLED_FAULTS_LIMIT : HANDLED_FAULTS_ALWAYS_RECORDED)) return false;
+  faults.handled_count++;
+  return true;
+}
+
+void on_signal(Call *call) {
+  int signal = call->registers[RDI];
+  const SignalInfo *info = (const SignalInfo *)call->registers[RSI];
+  const SignalContext *context = (const SignalContext *)call->registers[RDX];
+  Action *wanted = &faults.wanted[signal];
+  uptr handler = wanted->handler;
+  if (handler != SIG_DFL) {
+    if (is_worth_recording(context->rip)) record_fault(info, context, true);
+    if (wanted->flags & SA_RESETHAND) {
+      wanted->handler = SIG_DFL;
+      install_entry(signal, wanted);
+    }
+    call->destination = handler;
+    return;
+  }
+  if (is_own_process()) faults.crashing_thread = SYSCALL(SYS_GETTID);
+  record_fault(info, context, false);
+  /* Delivered again once this handler returns, so the exit status and a core dump show the fault itself. */
+  KernelAction default_action = {SIG_DFL, 0, 0, 0};
+  SYSCALL(SYS_RT_SIGACTION, signal, &default_action, NULL, 8);
+  SYSCALL(SYS_RT_TGSIGQUEUEINFO, SYSCALL(SYS_GETPID), SYSCALL(SYS_GETTID), signal, info);
+  call_return(call, 0);
+}
+
+/* Untraced, the crash would have ended the process already: another thread must not exit cleanly in the meantime. */
+void faults_await_fatal(void) {
+  for (int waited = 0; faults.crashing_thread && waited < FATAL_PATIENCE_MILLISECONDS; waited++)
+    sleep_microseconds(1000);
+}
+
+bool faults_were_handled(void) { return faults.handled_count > 0; }
+
+void faults_after_fork(void) { faults.crashing_thread = faults.handled_count = 0; }
+
+void faults_start(void) {
+  faults.is_started = true;
+  faults.abort_message = (const uptr *)libc_export("__abort_msg");
+  for (int signal = 1; signal <= SIGSYS; signal++) {
+    Action *wanted = &faults.wanted[signal];
+    if (crash_signal_name(signal) && libc_sigaction(signal, NULL, wanted) == 0 && wanted->handler != SIG_IGN)
+      install_entry(signal, wanted);
+  }
+}

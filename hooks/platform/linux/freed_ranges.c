@@ -1,0 +1,52 @@
+/*
+ * Notices when memory is freed where a library once was. A stale pointer to that memory faults just like one into the
+ * library, and the library must not take the blame.
+ */
+#include "linux.h"
+
+#define RANGES_WATCHED 64
+
+typedef struct {
+  uptr start, end;
+  uptr reported_start, reported_end;
+} FreedRange;
+
+typedef struct {
+  FreedRange ranges[RANGES_WATCHED];
+  u64 count;
+} FreedRanges;
+STATE(FreedRanges, freed);
+
+/* The loader unmaps with a system call of its own, so the probe below does not see that. */
+void freed_range_add(uptr start, uptr end) {
+  FreedRange *range = NULL;
+  for (u64 index = 0; index < freed.count && index < RANGES_WATCHED; index++) {
+    FreedRange *old = &freed.ranges[index];
+    if (old->start < end && old->end > start) old->reported_start = old->reported_end = 0;
+    if (old->start == start && old->end == end) range = old;
+  }
+  if (!range) range = &freed.ranges[freed.count++ % RANGES_WATCHED];
+  range->start = start;
+  range->end = end;
+  range->reported_start = range->reported_end = 0;
+}
+
+void on_munmap(Call *call) {
+  Record record;
+  uptr start = call->registers[RDI], end = start + call->registers[RSI];
+  bool is_news = false;
+  for (u64 index = 0; index < freed.count && index < RANGES_WATCHED; index++) {
+    FreedRange *range = &freed.ranges[index];
+    uptr from = start > range->start ? start : range->start, to = end < range->end ? end : range->end;
+    if (from >= to || (from >= range->reported_start && to <= range->reported_end)) continue;
+    /* Growing one span bounds the number of records. */
+    if (!range->reported_end || from < range->reported_start) range->reported_start = from;
+    if (to > range->reported_end) range->reported_end = to;
+    if (!record_begin(&record, "range-reused")) continue;
+    record_number(&record, "start", range->reported_start);
+    record_number(&record, "end", range->reported_end);
+    record_end(&record);
+    is_news = true;
+  }
+  if (is_news) platform_mark_change(record.time);
+}

@@ -1,0 +1,127 @@
+/* The table of mapped libraries. It changes only under the loader's lock; slots never move, so any thread may read. */
+#include "linux.h"
+
+bool libraries_prepare(const LoaderDebug *exported) {
+  /* A program that names _r_debug itself has a stale copy of it. */
+  const LoaderDebug *own = (const LoaderDebug *)elf_dynamic_value(exported->first, DT_DEBUG);
+  libraries.loader = own ? own : exported;
+  libraries.slots = platform_reserve(LIBRARY_CAPACITY * sizeof(Library));
+  for (const LinkMap *map = libraries.loader->first; map; map = map->next)
+    if (text_starts_with(text_basename(map->name), "libc.so."))
+      return libraries.slots && elf_learn_link_map_layout(map);
+  return false;
+}
+
+uptr libraries_notifier(void) { return libraries.loader->notify; }
+
+Library *library_at(uptr address) {
+  for (Library *library = libraries.slots + libraries.count; library-- > libraries.slots;)
+    if (address >= library->start && address < library->end && library->map) return library;
+  return NULL;
+}
+
+/* The search starts after the last hit, which is where a walk of the loader's list finds its next one. */
+Library *library_of(const LinkMap *map) {
+  for (int tries = libraries.count; tries--;) {
+    if (++libraries.cursor >= libraries.count) libraries.cursor = 0;
+    if (libraries.slots[libraries.cursor].map == map) return &libraries.slots[libraries.cursor];
+  }
+  return NULL;
+}
+
+/* Returns NULL for a link map with no mapping of its own, such as ld.so's stand-in in another namespace. */
+Library *library_add(const LinkMap *map) {
+  Library found = {NULL, ~(uptr)0, 0, 0, 0, 0, false, false, false};
+  int count;
+  const Segment *segment = elf_segments(map, &count);
+  for (; count--; segment++) {
+    uptr start = map->base + segment->address, end = start + segment->size;
+    if (segment->type == PT_GNU_EH_FRAME) found.unwind_table = start;
+    if (segment->type != PT_LOAD) continue;
+    if (start < found.start) found.start = start & ~(uptr)(PAGE_SIZE - 1);
+    if (end > found.end) found.end = (end + PAGE_SIZE - 1) & ~(uptr)(PAGE_SIZE - 1);
+  }
+  if (!found.end || !map->dynamic) return NULL;
+  Library *library = libraries.slots;
+  while (library < libraries.slots + libraries.count && library->map) library++;
+  if (library == libraries.slots + LIBRARY_CAPACITY) return NULL;
+  bytes_copy(library, &found, sizeof found);
+  library->map = map;
+  if (library == libraries.slots + libraries.count) libraries.count++;
+  return library;
+}
+
+/* Before glibc 2.34, dlopen and threads have libraries of their own. */
+bool is_part_of_libc(const LinkMap *map) {
+  const char *name = text_basename(map->name);
+  return text_starts_with(name, "libc.so.") || text_starts_with(name, "libdl.so.") ||
+         text_starts_with(name, "libpthread.so.") || (map->base && map->base == libraries.loader->loader_base);
+}
+
+/* libc's own definition, which comes before ld.so's, and never a preloaded wrapper's. */
+uptr libc_export(const char *name) {
+  uptr address, in_loader = 0;
+  for (const LinkMap *map = libraries.loader->first; map; map = map->next) {
+    if (!is_part_of_libc(map) || !(address = elf_export(map, name))) continue;
+    if (map->base != libraries.loader->loader_base) return address;
+    in_loader = address;
+  }
+  return in_loader;
+}
+
+uptr platform_find_export(const char *name) {
+  uptr address = 0;
+  for (const LinkMap *map = libraries.loader->first; map && !address; map = map->next) address = elf_export(map, name);
+  return address;
+}
+
+static const char *library_role(const LinkMap *map) {
+  if (map == libraries.loader->first) return "program";
+  if (map->base == libraries.loader->loader_base) return "loader";
+  if (text_starts_with(map->name, "linux-vdso.so.")) return "kernel";
+  return is_part_of_libc(map) ? "libc" : NULL;
+}
+
+/* Adds the file's absolute path, with links resolved, and its identity. */
+static void record_file(Record *record, Library *library, const char *name) {
+  char link[48], *path = (char *)record->scratch;
+  int descriptor = SYSCALL(SYS_OPEN, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) {
+    record_text(record, "path", name[0] == '/' ? name : NULL);
+    return;
+  }
+  text_append_number(text_append(link, "/proc/thread-self/fd/"), descriptor);
+  i64 length = SYSCALL(SYS_READLINK, link, path, PATH_SIZE);
+  if (length > 0) path[length] = 0;
+  record_text(record, "path", length > 0 ? path : name);
+  library->file = host_share_file(descriptor);
+  record_number(record, "file", library->file);
+  SYSCALL(SYS_CLOSE, descriptor);
+}
+
+void record_map(Library *library) {
+  Record record;
+  const LinkMap *map = library->map;
+  library->borrowed = false;
+  if (!record_begin(&record, "map")) return;
+  record_text(&record, "name", map->name);
+  record_text(&record, "role", library_role(map));
+  record_file(&record, library, map->name[0] ? map->name : "/proc/self/exe");
+  record_build_id(&record, map);
+  record_number(&record, "base", map->base);
+  record_number(&record, "start", library->start);
+  record_number(&record, "end", library->end);
+  record_end(&record);
+  library->recorded = true;
+  platform_mark_change(record.time);
+}
+
+/* The link map may be freed by now. A crashing thread may write this record too; readers ignore the second. */
+void record_unmap(Library *library) {
+  Record record;
+  if (!library->recorded || !record_begin(&record, "unmap")) return;
+  record_number(&record, "start", library->start);
+  record_end(&record);
+  library->recorded = false;
+  platform_mark_change(record.time);
+}

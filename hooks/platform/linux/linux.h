@@ -1,0 +1,107 @@
+/* What the Linux parts of the recorder share. */
+#ifndef LIBTRACE_LINUX_H
+#define LIBTRACE_LINUX_H
+
+#include "../../recorder.h"
+#include "host.h"
+
+#define PATH_SIZE 4096
+
+/* In DWARF's order. */
+enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15, RIP, REGISTER_COUNT };
+
+/*
+ * A call, stopped at the first instruction of the function; probes.ts builds it on the stack. A probe may change the
+ * registers and the destination. The return address stays, as glibc finds the caller of dlopen by it.
+ */
+typedef struct {
+  uptr registers[RIP];
+  uptr destination;
+  uptr return_address;
+} Call;
+
+/* system.c */
+uptr read_pointer(uptr address); /* 0 if unreadable */
+void call_return(Call *call, i64 result);
+
+/* elf.c */
+typedef struct {
+  u32 type, flags;
+  u64 offset, address, physical_address, file_size, size, alignment;
+} Segment;
+
+enum { PT_LOAD = 1, PT_NOTE = 4, PT_GNU_EH_FRAME = 0x6474e550, PF_W = 2 };
+enum { DT_NEEDED = 1, DT_STRTAB = 5, DT_SONAME = 14, DT_DEBUG = 21 };
+
+bool elf_learn_link_map_layout(const LinkMap *libc);
+const Segment *elf_segments(const LinkMap *map, int *count);
+uptr elf_dynamic_value(const LinkMap *map, i64 tag);
+const char *elf_string(const LinkMap *map, uptr offset);
+uptr elf_export(const LinkMap *map, const char *name);
+void record_build_id(Record *record, const LinkMap *map);
+
+/* libraries.c: the recorder's own table of what is mapped. */
+typedef struct {
+  const LinkMap *map; /* NULL in a free slot */
+  uptr start, end, unwind_table;
+  u64 file, last_seen;
+  bool recorded;  /* its map record is written, and no unmap record yet */
+  bool borrowed;  /* Frida brought it, and the program has not asked for it */
+  bool finalized; /* by a dlclose */
+} Library;
+
+#define LIBRARY_CAPACITY 16384
+typedef struct {
+  const LoaderDebug *loader;
+  Library *slots;
+  volatile int count;
+  int cursor;
+} LibraryTable;
+STATE(LibraryTable, libraries);
+
+Library *library_at(uptr address);
+Library *library_of(const LinkMap *map);
+Library *library_add(const LinkMap *map);
+bool is_part_of_libc(const LinkMap *map);
+uptr libc_export(const char *name);
+void record_map(Library *library);
+void record_unmap(Library *library);
+
+/* loader.c */
+void loader_start(const Handover *handover);
+void loader_note_final_destructors(void);
+void loader_record_unfinished_unmaps(void);
+
+/* freed_ranges.c */
+void freed_range_add(uptr start, uptr end);
+
+/* unwind.c */
+void record_native_stack(Record *record, uptr *registers, bool after_fault);
+void record_callers(Record *record, const Call *call);
+void record_caller(Record *record, const Call *call);
+
+/* host_link.c */
+STATE(Ticket, ticket);
+u64 host_share_file(int descriptor);
+void host_await_symbols(u64 file);
+void host_report_lost_records(void);
+
+/* processes.c */
+STATE(int, own_pid);
+bool is_own_process(void);
+void processes_start(const Handover *handover);
+
+/* environment.c */
+void environment_hide(const Handover *handover);
+i64 execute_with_gate(const char *path, char **arguments, char **environment);
+
+/* faults.c, signal_stacks.c, exit_handlers.c */
+void faults_start(void);
+void faults_after_fork(void);
+bool faults_were_handled(void);
+void faults_await_fatal(void);
+void signal_stacks_start(void);
+void signal_stacks_after_fork(void);
+void exit_handlers_start(void);
+
+#endif

@@ -1,0 +1,192 @@
+/*
+ * Follows glibc's loader. Requests come from dlopen and dlclose. What really happens comes from the function that the
+ * loader calls for debuggers, which also covers dependencies and libc's own loads.
+ */
+#include "linux.h"
+
+enum { RT_CONSISTENT, RT_ADD, RT_DELETE };
+
+typedef struct {
+  u64 round;
+  bool load_is_announced, unload_is_announced;
+  bool final_destructors_run, is_calibrating;
+  volatile bool is_unmapping;
+  uptr failure_site;
+  const char *(*describe_errno)(int);
+} Loader;
+STATE(Loader, loader);
+
+static const LoaderDebug *next_namespace(const LoaderDebug *debug) {
+  return libraries.loader->version >= 2 ? debug->next_namespace : NULL;
+}
+
+/* One record with the stacks, ahead of the maps or unmaps that they explain. */
+static void announce(bool *is_announced, const char *type, const Call *call) {
+  Record record;
+  if (*is_announced || !record_begin(&record, type)) return;
+  *is_announced = true;
+  record_python_stack(&record);
+  record_callers(&record, call);
+  record_end(&record);
+}
+
+/* Frida needs parts of libc that the program may not. One counts as loaded when the program first asks for it. */
+static void claim_if_borrowed(const char *name, bool *is_announced, const Call *call) {
+  for (Library *library = libraries.slots; library < libraries.slots + libraries.count; library++) {
+    if (!library->borrowed || !text_equals(text_basename(library->map->name), text_basename(name))) continue;
+    announce(is_announced, "loading", call);
+    record_map(library);
+  }
+}
+
+static void claim_dependencies(const LinkMap *map, const Call *call) {
+  for (const DynamicEntry *entry = map->dynamic; entry->tag; entry++)
+    if (entry->tag == DT_NEEDED) claim_if_borrowed(elf_string(map, entry->value), &loader.load_is_announced, call);
+}
+
+/* Returns the loader's state. */
+static int record_new_libraries(const Call *call) {
+  int state = RT_CONSISTENT;
+  loader.round++;
+  for (const LoaderDebug *debug = libraries.loader; debug; debug = next_namespace(debug)) {
+    if (debug->state != RT_CONSISTENT) state = debug->state;
+    for (const LinkMap *map = debug->first; map; map = map->next) {
+      Library *library = library_of(map);
+      if (!library && (library = library_add(map))) {
+        announce(&loader.load_is_announced, "loading", call);
+        record_map(library);
+        claim_dependencies(map, call);
+      }
+      if (library) library->last_seen = loader.round;
+    }
+  }
+  return state;
+}
+
+/* Unmaps are recorded while they are still ahead: a thread running in the library crashes before the loader is done. */
+static void record_coming_unmaps(const Call *call) {
+  announce(&loader.unload_is_announced, "unloading", call);
+  loader.is_unmapping = true;
+  for (Library *library = libraries.slots; library < libraries.slots + libraries.count; library++) {
+    if (!library->map || !library->finalized) continue;
+    python_forget(library->start, library->end);
+    record_unmap(library);
+  }
+}
+
+static void forget_unmapped_libraries(const Call *call) {
+  for (Library *library = libraries.slots; library < libraries.slots + libraries.count; library++) {
+    if (!library->map || library->last_seen == loader.round) continue;
+    announce(&loader.unload_is_announced, "unloading", call);
+    python_forget(library->start, library->end);
+    record_unmap(library);
+    library->map = NULL;
+    freed_range_add(library->start, library->end);
+    host_await_symbols(library->file);
+  }
+}
+
+void on_loader_state(Call *call) {
+  if (!records_active()) return;
+  python_record_phase();
+  int state = record_new_libraries(call);
+  if (state == RT_DELETE) record_coming_unmaps(call);
+  if (state != RT_CONSISTENT) return;
+  forget_unmapped_libraries(call);
+  if (loader.load_is_announced) python_find();
+  loader.load_is_announced = loader.unload_is_announced = loader.is_unmapping = false;
+}
+
+/* For a crash in the middle of an unload, in a library that gave no warning through __cxa_finalize. */
+void loader_record_unfinished_unmaps(void) {
+  u8 byte;
+  if (!loader.is_unmapping) return;
+  for (Library *library = libraries.slots; library < libraries.slots + libraries.count; library++)
+    if (library->map && !platform_read(library->start, &byte, 1)) record_unmap(library);
+}
+
+/* Nothing public marks the libraries that a dlclose will unmap, but nearly all call this from their last destructor. */
+void on_finalize(Call *call) {
+  Library *library = records_active() && !loader.final_destructors_run ? library_at(call->registers[RDI]) : NULL;
+  if (library) library->finalized = true;
+}
+
+void loader_note_final_destructors(void) { loader.final_destructors_run = true; }
+
+static void record_open_request(const Call *call, const char *name, int flags) {
+  Record record;
+  if (!records_active()) return;
+  python_record_phase();
+  if (!record_begin(&record, "open")) return;
+  record_text(&record, "name", name);
+  record_number(&record, "flags", (u32)flags);
+  record_python_stack(&record);
+  record_caller(&record, call);
+  record_end(&record);
+  bool is_announced = false; /* not the loader's own flag, as its lock is not held here */
+  if (name) claim_if_borrowed(name, &is_announced, call);
+}
+
+void on_dlopen(Call *call) { record_open_request(call, (const char *)call->registers[RDI], call->registers[RSI]); }
+
+void on_dlmopen(Call *call) { record_open_request(call, (const char *)call->registers[RSI], call->registers[RDX]); }
+
+void on_dlclose(Call *call) {
+  Record record;
+  if (!records_active()) return;
+  python_record_phase();
+  if (!record_begin(&record, "close")) return;
+  for (const Library *library = libraries.slots; library < libraries.slots + libraries.count; library++)
+    if (library->map && (uptr)library->map == call->registers[RDI]) record_number(&record, "start", library->start);
+  record_python_stack(&record);
+  record_caller(&record, call);
+  record_end(&record);
+}
+
+/* The loader throws each failure several times, and dlsym's too. A deliberate one shows which throw is dlopen's last.
+ */
+void loader_calibrate(void) {
+  enum { RTLD_LAZY = 1 };
+  loader.describe_errno = (const char *(*)(int))libc_export("strerrordesc_np");
+  loader.is_calibrating = true;
+  ((void *(*)(const char *, int))libc_export("dlopen"))("/dev/null/libtrace", RTLD_LAZY);
+  loader.is_calibrating = false;
+}
+
+/* Reading the message here leaves dlerror() to the program. */
+void on_loader_error(Call *call) {
+  Record record;
+  int error = call->registers[RDI];
+  const char **exception = (const char **)call->registers[RSI];
+  if (loader.is_calibrating) loader.failure_site = call->return_address;
+  if (call->return_address != loader.failure_site || !record_begin(&record, "open-failed")) return;
+  record_text(&record, "object", exception[0]);
+  record_text(&record, "text", exception[1]);
+  record_number(&record, "code", error);
+  record_text(&record, "code_text", error && loader.describe_errno ? loader.describe_errno(error) : NULL);
+  record_python_stack(&record);
+  record_callers(&record, call);
+  record_end(&record);
+}
+
+/* The agent was opened as /proc/PID/fd/N. A program that opened that name later would be handed the agent. */
+static void retire_name(const LinkMap *agent) {
+  enum { NAME_LIST_WORD = 7 };
+  char *const *names = ((char *const *const *)agent)[NAME_LIST_WORD];
+  char first[sizeof "/proc/"] = "";
+  if (platform_read(read_pointer((uptr)names), first, sizeof first - 1) && text_equals(first, "/proc/"))
+    text_append(names[0], "[frida]");
+  text_append(agent->name, "[frida]");
+}
+
+void loader_start(const Handover *handover) {
+  bool came_with_frida = false;
+  for (const LinkMap *map = libraries.loader->first; map; map = map->next) {
+    Library *library = library_add(map);
+    if (came_with_frida && text_starts_with(map->name, "/proc/")) retire_name(map);
+    else if (library && came_with_frida) library->borrowed = true;
+    else if (library && map != handover->gate) record_map(library);
+    if (map == handover->last_before_frida) came_with_frida = true;
+  }
+  python_find();
+}

@@ -1,0 +1,108 @@
+/* Records forks, execs and the ends of processes. */
+#include "linux.h"
+
+typedef struct {
+  volatile u64 last_change;
+  Relay *relay;
+  int *(*errno_location)(void);
+} Processes;
+STATE(Processes, processes);
+
+/* False in a child of vfork or of a bare clone, which run no fork handlers. */
+bool is_own_process(void) { return SYSCALL(SYS_GETPID) == own_pid; }
+
+void platform_mark_change(u64 time) {
+  if (time > processes.last_change) processes.last_change = time;
+}
+
+/* The parent goes on writing while its child starts, so the child says how much of the parent's past is its own. */
+void platform_identify(Record *record) {
+  int pid = SYSCALL(SYS_GETPID);
+  record_number(record, "pid", pid);
+  record_number(record, "tid", SYSCALL(SYS_GETTID));
+  if (pid == own_pid) return;
+  record_number(record, "forked_from", own_pid);
+  record_number(record, "as_of", processes.last_change);
+}
+
+static bool is_followed(void) { return records_active() && (ticket.children != 'n' || is_own_process()); }
+
+static void after_fork_in_child(void) {
+  records_release_buffers();
+  faults_after_fork();
+  signal_stacks_after_fork();
+  if (ticket.children == 'n') records_stop();
+  record_bare("fork");
+  own_pid = SYSCALL(SYS_GETPID);
+}
+
+/* The arguments may hold secrets, so they are left to the host, which masks them. */
+void on_execve(Call *call) {
+  enum { X_OK = 1 };
+  Record record;
+  const char *path = (const char *)call->registers[RDI];
+  /* A search along PATH tries many that are not there. */
+  if (!is_followed() || SYSCALL(SYS_ACCESS, path, X_OK) < 0) return;
+  faults_await_fatal();
+  if (record_begin(&record, "exec")) {
+    record_text(&record, "path", path);
+    record_end(&record);
+  }
+  i64 error = execute_with_gate(path, (char **)call->registers[RSI], (char **)call->registers[RDX]);
+  record_bare("exec-failed");
+  *processes.errno_location() = -error;
+  call_return(call, -1);
+}
+
+void on_immediate_exit(Call *call) {
+  Record record;
+  if (!is_followed()) return;
+  faults_await_fatal();
+  if (!record_begin(&record, "exit")) return;
+  record_number(&record, "status", call->registers[RDI] & 255);
+  if (faults_were_handled()) record_callers(&record, call); /* shows whether a crash handler is what exits */
+  record_end(&record);
+}
+
+static void record_child_end(int child, bool was_killed, int status_or_signal) {
+  Record record;
+  if (!record_begin(&record, "reaped")) return;
+  record_number(&record, "child", child);
+  record_number(&record, was_killed ? "signal" : "status", status_or_signal);
+  record_end(&record);
+}
+
+static void after_wait4(i64 result, uptr pid, uptr status_address, uptr options) {
+  enum { STOPPED_OR_CONTINUED = 0x7f };
+  (void)pid, (void)options;
+  if ((int)result <= 0 || !status_address) return;
+  int status = *(int *)status_address, signal = status & 0x7f;
+  if (signal != STOPPED_OR_CONTINUED) record_child_end(result, signal != 0, signal ? signal : (status >> 8) & 255);
+}
+
+static void after_waitid(i64 result, uptr id_type, uptr id, uptr info_address) {
+  enum { CLD_EXITED = 1, CLD_DUMPED = 3 };
+  const SignalInfo *info = (const SignalInfo *)info_address;
+  (void)id_type, (void)id;
+  if ((int)result == 0 && info && info->source.process.pid && info->code >= CLD_EXITED && info->code <= CLD_DUMPED)
+    record_child_end(info->source.process.pid, info->code != CLD_EXITED, info->source.process.status);
+}
+
+/* Only its parent learns which signal killed a process. */
+static void relay_call(Call *call, AfterCall *after) {
+  if (!records_active() || ticket.children == 'n') return;
+  call->registers[R8] = call->destination;
+  call->registers[R9] = (uptr)after;
+  call->destination = (uptr)processes.relay;
+}
+
+void on_wait4(Call *call) { relay_call(call, after_wait4); }
+
+void on_waitid(Call *call) { relay_call(call, after_waitid); }
+
+void processes_start(const Handover *handover) {
+  typedef int RegisterForkHandlers(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *owner);
+  processes.relay = handover->relay;
+  processes.errno_location = (int *(*)(void))libc_export("__errno_location");
+  ((RegisterForkHandlers *)libc_export("__register_atfork"))(NULL, NULL, after_fork_in_child, NULL);
+}

@@ -1,0 +1,59 @@
+/* Gives every thread a stack for signals, without which no handler could run after a stack overflow. */
+#include "linux.h"
+
+#define STACK_COUNT 256
+#define STACK_SIZE (256 * 1024) /* the program's own SA_ONSTACK handlers come to run here too */
+#define STACKS_TRIED 32
+
+typedef struct {
+  uptr base;
+  int flags;
+  uptr size;
+} SignalStack;
+
+typedef struct {
+  uptr memory;
+  volatile uptr owners[STACK_COUNT];
+  u32 next;
+} SignalStacks;
+STATE(SignalStacks, signal_stacks);
+
+static SignalStack current_signal_stack(void) {
+  SignalStack stack = {0, 0, 0};
+  SYSCALL(SYS_SIGALTSTACK, NULL, &stack);
+  return stack;
+}
+
+/* A stack is free again when its thread is gone. With none free, only an overflow in this thread goes unrecorded. */
+static void give_signal_stack(void) {
+  enum { PROT_NONE = 0 };
+  if (!signal_stacks.memory || current_signal_stack().size) return;
+  for (int tries = 0; tries < STACKS_TRIED; tries++) {
+    int index = signal_stacks.next++ % STACK_COUNT;
+    uptr owner = signal_stacks.owners[index], guard = signal_stacks.memory + (uptr)index * STACK_SIZE;
+    if (owner && SYSCALL(SYS_TGKILL, SYSCALL(SYS_GETPID), owner, 0) != -ESRCH) continue;
+    if (atomic_swap_if(&signal_stacks.owners[index], owner, SYSCALL(SYS_GETTID)) != owner) continue;
+    SignalStack stack = {guard + PAGE_SIZE, 0, STACK_SIZE - PAGE_SIZE};
+    if (!owner) SYSCALL(SYS_MPROTECT, guard, PAGE_SIZE, PROT_NONE);
+    SYSCALL(SYS_SIGALTSTACK, &stack, NULL);
+    return;
+  }
+}
+
+/* On __ctype_init, which glibc calls first in every new thread. */
+void on_thread_start(Call *call) {
+  (void)call;
+  if (records_active()) give_signal_stack();
+}
+
+/* The forking thread has a new id. It may hold one of the stacks behind its own, as faulthandler does. */
+void signal_stacks_after_fork(void) {
+  uptr index = (current_signal_stack().base - signal_stacks.memory) / STACK_SIZE;
+  if (index < STACK_COUNT) signal_stacks.owners[index] = SYSCALL(SYS_GETTID);
+  signal_stacks.owners[0] = SYSCALL(SYS_GETTID);
+}
+
+void signal_stacks_start(void) {
+  signal_stacks.memory = (uptr)platform_reserve((uptr)STACK_COUNT * STACK_SIZE);
+  give_signal_stack();
+}

@@ -1,0 +1,314 @@
+/*
+ * Walks a native stack by its DWARF call-frame tables. libgcc's unwinder would have to be loaded, which could change
+ * the copy that the program gets, and it takes the loader's lock.
+ */
+#include "linux.h"
+
+#define CALLERS_RECORDED 32
+#define FAULT_FRAMES_RECORDED 96
+#define REMEMBERED_ROWS 4
+#define BLOCK_SIZE 512
+
+typedef enum { SAME_VALUE, UNDEFINED, AT_OFFSET, IN_REGISTER, AT_EXPRESSION } RuleKind;
+
+typedef struct {
+  RuleKind kind;
+  i64 value;
+} Rule;
+
+typedef struct {
+  Rule rules[REGISTER_COUNT];
+  u64 frame_register;
+  i64 frame_offset;
+  uptr frame_expression;
+} Row;
+
+typedef struct {
+  uptr at, block_address;
+  bool failed, checks_tables, is_signal_frame;
+  u64 code_unit;
+  i64 data_unit;
+  int address_encoding, remembered_count;
+  Row row, initial_row, remembered[REMEMBERED_ROWS];
+  u8 block[BLOCK_SIZE];
+} Unwinder;
+typedef char unwinder_fits_the_scratch[sizeof(Unwinder) <= RECORD_SCRATCH_SIZE ? 1 : -1];
+
+static u64 checked_read(Unwinder *unwinder, uptr address, int size) {
+  u64 value = 0;
+  for (int index = 0; index < size; index++) {
+    uptr block = (address + index) & ~(uptr)(BLOCK_SIZE - 1);
+    if (block != unwinder->block_address) {
+      unwinder->block_address = platform_read(block, unwinder->block, BLOCK_SIZE) ? block : 1;
+      if (unwinder->block_address != block) {
+        unwinder->failed = true;
+        return 0;
+      }
+    }
+    value |= (u64)unwinder->block[address + index - block] << (8 * index);
+  }
+  return value;
+}
+
+/* Outside a crash, the tables of code on this stack are known to be mapped. */
+static u64 take(Unwinder *unwinder, int size) {
+  uptr at = unwinder->at;
+  unwinder->at += size;
+  if (unwinder->checks_tables) return checked_read(unwinder, at, size);
+  return size == 1 ? *(u8 *)at : size == 2 ? *(u16 *)at : size == 4 ? *(u32 *)at : *(u64 *)at;
+}
+
+static i64 take_varying(Unwinder *unwinder, bool is_signed) {
+  u64 value = 0, byte;
+  int shift = 0;
+  do {
+    byte = take(unwinder, 1);
+    value |= (byte & 127) << shift;
+    shift += 7;
+  } while ((byte & 128) && shift < 64);
+  return is_signed && (byte & 64) && shift < 64 ? value | (~0ull << shift) : value;
+}
+
+static uptr take_address(Unwinder *unwinder, int encoding) {
+  uptr origin = (encoding & 0x70) == 0x10 ? unwinder->at : 0;
+  switch (encoding & 15) {
+  case 1: return origin + take_varying(unwinder, false);
+  case 2: return origin + take(unwinder, 2);
+  case 3: return origin + take(unwinder, 4);
+  case 9: return origin + take_varying(unwinder, true);
+  case 10: return origin + (short)take(unwinder, 2);
+  case 11: return origin + (int)take(unwinder, 4);
+  default: return origin + take(unwinder, 8);
+  }
+}
+
+/* Covers the expressions of signal frames and realigned stacks: a register plus an offset, perhaps read through. */
+static uptr evaluate(Unwinder *unwinder, uptr expression, const uptr *registers) {
+  enum { DEREFERENCE = 0x06, FROM_REGISTER = 0x70 };
+  uptr value = 0;
+  unwinder->at = expression;
+  uptr length = take_varying(unwinder, false), end = unwinder->at + length;
+  while (unwinder->at < end && !unwinder->failed) {
+    int operation = take(unwinder, 1);
+    if (operation >= FROM_REGISTER && operation < FROM_REGISTER + REGISTER_COUNT)
+      value = registers[operation - FROM_REGISTER] + take_varying(unwinder, true);
+    else if (operation == DEREFERENCE) value = checked_read(unwinder, value, 8);
+    else unwinder->failed = true;
+  }
+  return value;
+}
+
+static void set_rule(Unwinder *unwinder, u64 number, RuleKind kind, i64 value) {
+  if (number >= REGISTER_COUNT) return;
+  unwinder->row.rules[number].kind = kind;
+  unwinder->row.rules[number].value = value;
+}
+
+static void restore_rule(Unwinder *unwinder, u64 number) {
+  if (number < REGISTER_COUNT)
+    set_rule(unwinder, number, unwinder->initial_row.rules[number].kind, unwinder->initial_row.rules[number].value);
+}
+
+static uptr skip_expression(Unwinder *unwinder) {
+  uptr start = unwinder->at, length = take_varying(unwinder, false);
+  unwinder->at += length;
+  return start;
+}
+
+static void run_register_operation(Unwinder *unwinder, int operation) {
+  Row *row = &unwinder->row;
+  u64 number = take_varying(unwinder, false);
+  switch (operation) {
+  case 0x05: /* offset_extended */
+  case 0x11:
+    set_rule(unwinder, number, AT_OFFSET, take_varying(unwinder, operation == 0x11) * unwinder->data_unit);
+    break;
+  case 0x06: restore_rule(unwinder, number); break;
+  case 0x07: set_rule(unwinder, number, UNDEFINED, 0); break;
+  case 0x08: set_rule(unwinder, number, SAME_VALUE, 0); break;
+  case 0x09: set_rule(unwinder, number, IN_REGISTER, take_varying(unwinder, false)); break;
+  case 0x10: set_rule(unwinder, number, AT_EXPRESSION, skip_expression(unwinder)); break;
+  case 0x0c: /* def_cfa */
+  case 0x0d: /* def_cfa_register */
+  case 0x12: /* def_cfa_sf */
+    row->frame_register = number;
+    row->frame_expression = 0;
+    if (operation == 0x0c) row->frame_offset = take_varying(unwinder, false);
+    if (operation == 0x12) row->frame_offset = take_varying(unwinder, true) * unwinder->data_unit;
+    break;
+  default: unwinder->failed = true;
+  }
+}
+
+/* Runs call-frame instructions until the row for the code at `distance` into the function is complete. */
+static void run_instructions(Unwinder *unwinder, uptr end, i64 distance) {
+  Row *row = &unwinder->row;
+  while (unwinder->at < end && distance >= 0 && !unwinder->failed) {
+    int operation = take(unwinder, 1), operand = operation & 63;
+    switch (operation >= 0x40 ? operation & 0xc0 : operation) {
+    case 0x00: break;
+    case 0x40: distance -= operand * unwinder->code_unit; break;
+    case 0x02: /* advance_loc1 */
+    case 0x03: /* advance_loc2 */
+    case 0x04: distance -= take(unwinder, 1 << (operation - 2)) * unwinder->code_unit; break;
+    case 0x80: set_rule(unwinder, operand, AT_OFFSET, take_varying(unwinder, false) * unwinder->data_unit); break;
+    case 0xc0: restore_rule(unwinder, operand); break;
+    case 0x0e: row->frame_offset = take_varying(unwinder, false); break;
+    case 0x13: row->frame_offset = take_varying(unwinder, true) * unwinder->data_unit; break;
+    case 0x0f: row->frame_expression = skip_expression(unwinder); break;
+    case 0x2e: take_varying(unwinder, false); break; /* GNU_args_size */
+    case 0x0a:                                       /* remember_state */
+      if (unwinder->remembered_count == REMEMBERED_ROWS) unwinder->failed = true;
+      else unwinder->remembered[unwinder->remembered_count++] = *row;
+      break;
+    case 0x0b: /* restore_state */
+      if (unwinder->remembered_count == 0) unwinder->failed = true;
+      else *row = unwinder->remembered[--unwinder->remembered_count];
+      break;
+    default: run_register_operation(unwinder, operation);
+    }
+  }
+}
+
+/* Searches .eh_frame_hdr for the description of the last function that starts at or before `pc`. */
+static uptr find_description(Unwinder *unwinder, uptr table, uptr pc) {
+  enum { USUAL_HEADER = 0x3b031b01 };
+  unwinder->at = table;
+  if (!table || take(unwinder, 4) != USUAL_HEADER) return 0;
+  unwinder->at += 4;
+  uptr low = 0, high = take(unwinder, 4), entries = unwinder->at;
+  while (low < high) {
+    uptr middle = (low + high) / 2;
+    unwinder->at = entries + 8 * middle;
+    if (table + (int)take(unwinder, 4) <= pc) low = middle + 1;
+    else high = middle;
+  }
+  unwinder->at = entries + 8 * low - 4;
+  return low ? table + (int)take(unwinder, 4) : 0;
+}
+
+/* Reads what a group of functions has in common. Returns whether their descriptions carry extra data. */
+static bool run_common_entry(Unwinder *unwinder, uptr entry) {
+  char letters[8];
+  int count = 0;
+  unwinder->at = entry;
+  uptr end = entry + 4 + take(unwinder, 4);
+  unwinder->at += 5;
+  while (count < COUNT(letters) && (letters[count] = take(unwinder, 1))) count++;
+  unwinder->code_unit = take_varying(unwinder, false);
+  unwinder->data_unit = take_varying(unwinder, true);
+  take(unwinder, 1);
+  unwinder->address_encoding = unwinder->remembered_count = 0;
+  for (int index = 0; index < count; index++) {
+    if (letters[index] == 'z') take_varying(unwinder, false);
+    if (letters[index] == 'L') take(unwinder, 1);
+    if (letters[index] == 'P') take_address(unwinder, take(unwinder, 1));
+    if (letters[index] == 'R') unwinder->address_encoding = take(unwinder, 1);
+    if (letters[index] == 'S') unwinder->is_signal_frame = true;
+  }
+  for (int number = 0; number < REGISTER_COUNT; number++) set_rule(unwinder, number, SAME_VALUE, 0);
+  unwinder->row.frame_expression = 0;
+  run_instructions(unwinder, end, 0);
+  unwinder->initial_row = unwinder->row;
+  return letters[0] == 'z';
+}
+
+static bool find_row(Unwinder *unwinder, uptr pc) {
+  const Library *library = library_at(pc);
+  uptr description = library ? find_description(unwinder, library->unwind_table, pc) : 0;
+  if (!description) return false;
+  unwinder->at = description;
+  uptr end = description + 4 + take(unwinder, 4);
+  bool has_extra_data = run_common_entry(unwinder, description + 4 - take(unwinder, 4));
+  unwinder->at = description + 8;
+  uptr start = take_address(unwinder, unwinder->address_encoding);
+  if (pc - start >= take_address(unwinder, unwinder->address_encoding & 15)) return false;
+  if (has_extra_data) skip_expression(unwinder);
+  run_instructions(unwinder, end, pc - start);
+  return !unwinder->failed && unwinder->row.frame_register < REGISTER_COUNT;
+}
+
+static bool step_by_row(Unwinder *unwinder, uptr *registers) {
+  const Row *row = &unwinder->row;
+  uptr callee[REGISTER_COUNT];
+  for (int number = 0; number < REGISTER_COUNT; number++) callee[number] = registers[number];
+  uptr frame = row->frame_expression ? evaluate(unwinder, row->frame_expression, callee)
+                                     : callee[row->frame_register] + row->frame_offset;
+  registers[RSP] = frame;
+  for (int number = 0; number < REGISTER_COUNT; number++) {
+    const Rule *rule = &row->rules[number];
+    if (rule->kind == UNDEFINED) registers[number] = 0;
+    if (rule->kind == AT_OFFSET) registers[number] = checked_read(unwinder, frame + rule->value, 8);
+    if (rule->kind == IN_REGISTER) registers[number] = (u64)rule->value < REGISTER_COUNT ? callee[rule->value] : 0;
+    if (rule->kind == AT_EXPRESSION)
+      registers[number] = checked_read(unwinder, evaluate(unwinder, rule->value, callee), 8);
+  }
+  return !unwinder->failed && registers[RIP] && (registers[RIP] != callee[RIP] || registers[RSP] != callee[RSP]);
+}
+
+/* Whether `address` follows a call instruction, or is where a signal handler returns to. */
+static bool is_return_address(Unwinder *unwinder, uptr address) {
+  u8 code[8];
+  unwinder->is_signal_frame = false;
+  if (find_row(unwinder, address - 1) && unwinder->is_signal_frame) return true;
+  unwinder->failed = false;
+  if (!platform_read(address - sizeof code, code, sizeof code)) return false;
+  for (int at = 1; at < 7; at++)
+    if (code[at] == 0xff && (code[at + 1] & 0x38) == 0x10) return true;
+  return code[3] == 0xe8;
+}
+
+/* Code with no tables: either it was just called and never ran, or it may keep a frame pointer. */
+static bool step_without_tables(Unwinder *unwinder, uptr *registers, bool was_interrupted) {
+  u8 byte;
+  uptr slot = registers[RSP];
+  if (was_interrupted && (!library_at(registers[RIP]) || !platform_read(registers[RIP], &byte, 1)) && slot % 16 == 8 &&
+      is_return_address(unwinder, read_pointer(slot))) {
+    registers[RIP] = read_pointer(slot);
+    registers[RSP] = slot + 8;
+    return true;
+  }
+  /* Code that is gone cannot show that it kept one, and its caller's would skip a frame. */
+  if (!platform_read(registers[RIP], &byte, 1) || registers[RBP] < slot) return false;
+  slot = registers[RBP] + 8;
+  registers[RIP] = read_pointer(slot);
+  registers[RBP] = read_pointer(slot - 8);
+  registers[RSP] = slot + 8;
+  return is_return_address(unwinder, registers[RIP]);
+}
+
+/* Adds "native": [address, ...], innermost first. All are return addresses, but for one that a signal interrupted. */
+void record_native_stack(Record *record, uptr *registers, bool after_fault) {
+  Unwinder *unwinder = (Unwinder *)record->scratch;
+  bool was_interrupted = after_fault, has_caller = true;
+  unwinder->block_address = 1;
+  unwinder->checks_tables = after_fault;
+  record_open(record, "native", '[');
+  for (int left = after_fault ? FAULT_FRAMES_RECORDED : CALLERS_RECORDED; left-- && has_caller;) {
+    record_number(record, NULL, registers[RIP]);
+    unwinder->failed = unwinder->is_signal_frame = false;
+    if (find_row(unwinder, registers[RIP] - !was_interrupted)) {
+      has_caller = step_by_row(unwinder, registers);
+      was_interrupted = unwinder->is_signal_frame;
+    } else {
+      unwinder->failed = false;
+      has_caller = step_without_tables(unwinder, registers, was_interrupted);
+      was_interrupted = false;
+    }
+  }
+  record_close(record, ']');
+}
+
+void record_callers(Record *record, const Call *call) {
+  uptr registers[REGISTER_COUNT];
+  for (int number = 0; number < RIP; number++) registers[number] = call->registers[number];
+  registers[RIP] = call->return_address;
+  registers[RSP] = (uptr)(&call->return_address + 1);
+  record_native_stack(record, registers, false);
+}
+
+void record_caller(Record *record, const Call *call) {
+  record_open(record, "native", '[');
+  record_number(record, NULL, call->return_address);
+  record_close(record, ']');
+}

@@ -1,0 +1,101 @@
+/* Records the calling thread's Python stack. Every read is checked: the interpreter may be crashing or half gone. */
+#include "python.h"
+
+#define FRAMES_RECORDED 48
+#define FRAMES_WALKED 1000
+#define LONGEST_STRING 1024
+#define FRAME_HEAD_WORDS 14
+
+static uptr read_word(uptr address) {
+  uptr word;
+  return platform_read(address, &word, sizeof word) ? word : 0;
+}
+
+static uptr innermost_frame(void) {
+  uptr thread = python_started() ? python.this_thread() : 0;
+  if (!thread) return 0;
+  uptr frame = read_word(thread + python.layout->thread_frame);
+  return frame && python.layout->c_frame_frame >= 0 ? read_word(frame + python.layout->c_frame_frame) : frame;
+}
+
+/* Copies a str's characters to the scratch memory, and returns how many. `width` gets the bytes in each. */
+static int read_string(Record *record, uptr string, int *width) {
+  struct {
+    uptr length, hash;
+    u32 state;
+  } head;
+  if (!platform_read(string + python.header_size, &head, sizeof head)) return -1;
+  u32 state = head.state >> python.layout->string_kind_shift;
+  bool is_compact = (state & 8) != 0, is_ascii = (state & 16) != 0;
+  *width = state & 7;
+  if (*width != 1 && *width != 2 && *width != 4) return -1;
+  uptr data = string + (is_compact && is_ascii ? python.layout->ascii_data : python.layout->compact_data);
+  if (!is_compact) data = read_word(data); /* a subclass of str keeps its characters elsewhere */
+  int length = head.length < LONGEST_STRING ? head.length : LONGEST_STRING;
+  record->scratch[length * *width] = 0;
+  return platform_read(data, record->scratch, length * *width) ? length : -1;
+}
+
+static void record_scratch_string(Record *record, int length, int width) {
+  const u8 *data = record->scratch;
+  record_open(record, NULL, '"');
+  for (int at = 0; at < length; at++)
+    record_character(record, width == 1 ? data[at] : width == 2 ? ((const u16 *)data)[at] : ((const u32 *)data)[at]);
+  record_close(record, '"');
+}
+
+static i64 instruction_offset(const uptr *frame, uptr code) {
+  const PythonLayout *layout = python.layout;
+  uptr instruction = frame[layout->frame_instruction / 8];
+  if (layout->code_bytecode < 0) return (i64)(int)instruction * (layout->line_format == LINES_3_10 ? 2 : 1);
+  if (layout->frame_bytecode_copy < 0) return instruction - (code + layout->code_bytecode);
+  int copy = (int)frame[layout->frame_bytecode_copy / 8]; /* each thread runs its own copy of the bytecode */
+  return instruction - read_word(read_word(code + layout->code_bytecode_copies) + 8 + 8 * copy);
+}
+
+/* The import machinery and the interpreter's own shims tell nothing of who asked. */
+static bool is_plumbing(const char *path) {
+  return text_starts_with(path, "<frozen importlib") || text_equals(path, "<interpreter trampoline>") ||
+         text_equals(path, "<shim>");
+}
+
+static bool record_frame(Record *record, const uptr *frame, uptr code) {
+  int width = 1, length = read_string(record, read_word(code + python.layout->code_path), &width);
+  if (length < 0 || is_plumbing((const char *)record->scratch)) return false;
+  record_open(record, NULL, '[');
+  record_scratch_string(record, length, width);
+  record_signed(record, NULL, python_line(record, code, instruction_offset(frame, code)));
+  length = read_string(record, read_word(code + python.layout->code_name), &width);
+  record_scratch_string(record, length, width);
+  record_close(record, ']');
+  return true;
+}
+
+/* Adds "python": [[path, line, function], ...], innermost first, unless the thread runs no Python. */
+void record_python_stack(Record *record) {
+  uptr frame[FRAME_HEAD_WORDS], address = innermost_frame();
+  int recorded = 0, with_code = 0, walked = 0;
+  if (!address) return;
+  const PythonLayout *layout = python.layout;
+  uptr head_size = (layout->frame_bytecode_copy < 0 ? layout->frame_instruction : layout->frame_bytecode_copy) + 8;
+  record_open(record, "python", '[');
+  for (; address && walked < FRAMES_WALKED && recorded < FRAMES_RECORDED && record_has_room(record); walked++) {
+    if (!platform_read(address, frame, head_size)) break;
+    uptr code = frame[layout->frame_code / 8] & ~(uptr)3; /* 3.14 tags the low bits */
+    /* From 3.13, a frame that marks a call from C has None for its code. */
+    if (read_word(code + python.header_size - 8) == python.code_type) {
+      with_code++;
+      recorded += record_frame(record, frame, code);
+    }
+    address = frame[layout->frame_previous / 8];
+  }
+  record_close(record, ']');
+  if (walked > 2 && !with_code) python_record_unreadable();
+}
+
+/* A cheap value that changes when the innermost frame does. It is 0 if the thread runs no Python. */
+u64 python_stack_fingerprint(void) {
+  uptr frame[FRAME_HEAD_WORDS], address = innermost_frame();
+  if (!address || !platform_read(address, frame, python.layout->frame_instruction + 8)) return 0;
+  return (address * 31 + frame[python.layout->frame_code / 8]) * 31 + (u32)frame[python.layout->frame_instruction / 8];
+}

@@ -1,0 +1,37 @@
+/* Reads a CPython interpreter from its memory, without the GIL. */
+#ifndef LIBTRACE_PYTHON_H
+#define LIBTRACE_PYTHON_H
+
+#include "../recorder.h"
+
+typedef enum { LINES_3_8, LINES_3_10, LINES_3_11 } LineTableFormat;
+
+/* Byte offsets into CPython's structures, for 64-bit builds. -1 marks a field that a version lacks. */
+typedef struct {
+  int minor;
+  bool free_threaded;
+  int thread_frame, c_frame_frame;
+  int frame_previous, frame_code, frame_instruction, frame_bytecode_copy;
+  int code_first_line, code_path, code_name, code_line_table, code_bytecode, code_bytecode_copies;
+  int ascii_data, compact_data, string_kind_shift;
+  LineTableFormat line_format;
+} PythonLayout;
+
+typedef struct {
+  uptr code_type;
+  const PythonLayout *layout; /* NULL if this Python's frames cannot be read */
+  int header_size;            /* of every object */
+  bool started, misread, finalize_called;
+  uptr (*this_thread)(void);
+  int (*is_finalizing)(void);
+  uptr (*main_interpreter)(void);
+  const char *phase;
+} Python;
+STATE(Python, python);
+
+const PythonLayout *python_layout(int minor, bool free_threaded);
+bool python_started(void);
+void python_record_unreadable(void);
+int python_line(Record *record, uptr code, i64 instruction_offset);
+
+#endif

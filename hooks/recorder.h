@@ -1,0 +1,76 @@
+/*
+ * What the parts of the recorder share, and what each platform supplies.
+ *
+ * Frida compiles the recorder inside the traced process, with TinyCC and no system headers. Probes run under the
+ * loader's lock and inside signal handlers, so nothing here allocates, takes a lock or runs Python code.
+ */
+#ifndef LIBTRACE_RECORDER_H
+#define LIBTRACE_RECORDER_H
+
+#include "types.h"
+
+/* A CModule's own globals are read-only. module.ts finds each use of STATE and gives it a zeroed, writable slot. */
+#define STATE_SLOT_SIZE 16384
+#define STATE(type, name)                                                                                              \
+  extern type name;                                                                                                    \
+  typedef char name##_fits_its_slot[sizeof(type) <= STATE_SLOT_SIZE ? 1 : -1]
+
+/* text.c */
+uptr text_length(const char *text);
+bool text_equals(const char *left, const char *right);
+bool text_starts_with(const char *text, const char *prefix);
+const char *text_basename(const char *path);
+char *text_append(char *end, const char *text);
+char *text_append_number(char *end, u64 number);
+void bytes_copy(void *to, const void *from, uptr size);
+
+/* record.c: one JSON line, built in a pooled buffer and appended with one write. `key` is NULL inside an array. */
+#define RECORD_SCRATCH_SIZE 8192
+typedef struct {
+  char *text;
+  uptr length;
+  u8 *scratch; /* working memory for the record's builder: a signal stack may be tiny */
+  u64 time;
+  int buffer;
+  bool needs_comma;
+} Record;
+
+bool records_start(void);
+void records_stop(void);
+bool records_active(void);
+void records_release_buffers(void);
+bool record_begin(Record *record, const char *type);
+void record_end(Record *record);
+void record_bare(const char *type);
+bool record_has_room(const Record *record);
+void record_number(Record *record, const char *key, u64 number);
+void record_signed(Record *record, const char *key, i64 number);
+void record_flag(Record *record, const char *key, bool set);
+void record_text(Record *record, const char *key, const char *text);
+void record_hex(Record *record, const char *key, const u8 *bytes, uptr size);
+void record_open(Record *record, const char *key, char bracket);
+void record_close(Record *record, char bracket);
+void record_character(Record *record, u32 code_point);
+
+/* python/interpreter.c */
+void python_find(void);
+void python_forget(uptr start, uptr end);
+void python_note_finalize_call(void);
+void python_record_phase(void);
+
+/* python/frames.c */
+void record_python_stack(Record *record);
+u64 python_stack_fingerprint(void);
+
+/* The platform's part. */
+u64 platform_now(void);
+void *platform_reserve(uptr size);
+bool platform_read(uptr address, void *to, uptr size); /* false where the memory is not readable; never faults */
+uptr platform_find_export(const char *name);
+void platform_identify(Record *record); /* adds the process and the thread */
+void platform_append(const char *text, uptr length);
+void platform_mark_change(u64 time); /* a forked child inherits what was recorded up to the last mark */
+void platform_yield(void);
+uptr atomic_swap_if(volatile uptr *cell, uptr expected, uptr value); /* returns what the cell held */
+
+#endif

@@ -1,0 +1,3 @@
+from libtrace.cli import main
+
+main(prog_name="libtrace")

@@ -1,0 +1,67 @@
+"""From traces to a report: runs the rules, and keeps one finding for each fault."""
+
+import itertools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from libtrace import findings
+from libtrace.analysis.processes import describe_process, describe_run
+from libtrace.enrich import Enricher, LibraryFiles
+from libtrace.model import Run
+from libtrace.privacy import readable
+from libtrace.rules import RULES
+from libtrace.tracefile import find_traces, read_trace
+
+
+def load_run(path: Path) -> Run:
+    """Replay a stored trace. Symbols that it lacks, as a cut one does, come from files with the same build ID."""
+    run = Run(readable(str(path)))
+    enricher = Enricher(run, LibraryFiles(), reads_sources=False)
+    for event in read_trace(path):
+        enricher.observe(run.apply(event))
+    for fact in enricher.facts(final=True):
+        run.apply(fact)
+    return run
+
+
+def analyze_paths(paths: Iterable[str | os.PathLike[str]]) -> findings.Report:
+    return analyze_runs(load_run(path) for path in find_traces(paths))
+
+
+def analyze_runs(runs: Iterable[Run]) -> findings.Report:
+    report = findings.Report(complete=True, processes=[], findings=[], runs=[])
+    ids: set[str] = set()
+    for run in runs:
+        run.settle()
+        for process in run.processes:
+            candidates = (f"{process.pid}-{n}" if n > 1 else str(process.pid) for n in itertools.count(1))
+            process.id = next(candidate for candidate in candidates if candidate not in ids)
+            ids.add(process.id)
+        report.processes += [describe_process(run, process) for process in run.processes]
+        report.runs.append(describe_run(run))
+        report.findings += _most_specific(finding for rule in RULES for finding in rule(run))
+    report.complete = all(run.complete for run in report.runs)
+    report.findings = sorted(
+        _merged(report.findings), key=lambda f: (findings.SEVERITIES.index(f.severity), f.time or 0)
+    )
+    return report
+
+
+def _most_specific(found: Iterable[findings.Finding]) -> list[findings.Finding]:
+    kept: dict[object, findings.Finding] = {}
+    for finding in found:
+        fault = (tuple(finding.processes), finding.thread, finding.time) if finding.signal else id(finding)
+        kept.setdefault(fault, finding)
+    return list(kept.values())
+
+
+def _merged(found: Iterable[findings.Finding]) -> list[findings.Finding]:
+    """The same fault, again or in several processes, is one finding that lists them."""
+    kept: dict[object, findings.Finding] = {}
+    for finding in sorted(found, key=lambda finding: finding.time or 0):
+        caller = finding.caller and (finding.caller.library, finding.caller.offset)
+        key = (finding.rule, finding.message, finding.path, finding.offset, finding.unload_site, caller)
+        first = kept.setdefault(key, finding)
+        first.processes += [process for process in finding.processes if process not in first.processes]
+    return list(kept.values())

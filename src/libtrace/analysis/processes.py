@@ -1,0 +1,91 @@
+"""The report's account of each run and process, apart from findings."""
+
+from libtrace import findings
+from libtrace.model import Lifetime, Process, Run
+from libtrace.rules.describe import seconds, site
+
+
+def _optional_seconds(time: int | None) -> float | None:
+    return None if time is None else seconds(time)
+
+
+def _library(run: Run, library: Lifetime) -> findings.Library:
+    return findings.Library(
+        name=library.name,
+        path=library.path,
+        load_time=seconds(library.load_time),
+        load_site=site(run, library.load),
+        unload_time=_optional_seconds(library.unload_time),
+        unload_site=site(run, library.unload),
+        build_id=library.build_id,
+        inherited=library.inherited,
+        exec_time=_optional_seconds(library.exec_time),
+    )
+
+
+def _exit_handlers(process: Process) -> list[findings.ExitHandlers]:
+    groups: dict[object, findings.ExitHandlers] = {}
+    for handler in (handler for image in process.images for handler in image.handlers):
+        moment, owner = handler.registered, handler.function.library
+        # Without its return address, a registration by a tail call would be put down to the loader.
+        caller = next((frame.library for frame in moment.native if not frame.is_system), owner)
+        key = (handler.kind, owner, caller, moment.python)
+        if key not in groups:
+            groups[key] = findings.ExitHandlers(
+                kind=handler.kind,
+                library=owner.name if owner else None,
+                registered_by=caller.name if caller else None,
+                site=next((f"{frame.path}:{frame.line}" for frame in moment.user_frames), None),
+            )
+        groups[key].count += 1
+        groups[key].ran += handler.run_time is not None
+    return list(groups.values())
+
+
+def describe_process(run: Run, process: Process) -> findings.Process:
+    python = next((image.python for image in reversed(process.images) if image.python), None)
+    return findings.Process(
+        id=process.id,
+        host=run.header.host,
+        pid=process.pid,
+        parent=process.parent.id if process.parent else None,
+        argv=list(process.argv),
+        exit=process.status,
+        signal=process.signal,
+        traced=process.recorded and not process.gaps,
+        python=python.version if python else None,
+        start_time=seconds(process.start_time),
+        end_time=_optional_seconds(process.end_time),
+        libraries=[
+            _library(run, library) for library in process.lifetimes if library.role not in ("program", "kernel")
+        ],
+        failed_loads=[
+            findings.FailedLoad(
+                name=load.name, message=load.message, time=seconds(load.moment.time), site=site(run, load.moment)
+            )
+            for load in process.failed_loads
+        ],
+        exit_handlers=_exit_handlers(process),
+        phases=[
+            findings.PhaseStart(name, seconds(time))
+            for name, time in process.image.phases
+            if time >= process.start_time
+        ],
+    )
+
+
+def describe_run(run: Run) -> findings.Run:
+    survivors = run.end.survivors if run.end else ()
+    return findings.Run(
+        trace=run.trace,
+        command=list(run.header.command),
+        cwd=run.header.cwd,
+        started=run.header.started,
+        duration=seconds(run.last_time),
+        complete=run.end is not None and not any(process.lost_records for process in run.processes),
+        damaged_records=run.damaged_records,
+        processes=[process.id for process in run.processes],
+        survivors=[
+            process.id for process in run.processes if process.pid in survivors and run.by_pid[process.pid] is process
+        ],
+    )

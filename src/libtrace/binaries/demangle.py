@@ -1,0 +1,19 @@
+"""Turns C++, Rust and MSVC symbols into the names that c++filt prints."""
+
+import re
+
+import multi_demangle
+
+_SPELLINGS = [
+    (re.compile(r"\{vtable\((.*)\)\}"), r"vtable for \1"),
+    (re.compile(r"\{vtt\((.*)\)\}"), r"VTT for \1"),
+    (re.compile(r"\{virtual override thunk\(\{offset\([^)]*\)\}, (.*)\)\}"), r"non-virtual thunk to \1"),
+    (re.compile(r"\{virtual override thunk\(\{virtual offset\([^)]*\)\}, (.*)\)\}"), r"virtual thunk to \1"),
+]
+
+
+def demangle(symbol: str) -> str:
+    name: str = multi_demangle.demangle_symbol(symbol)
+    for pattern, spelling in _SPELLINGS:
+        name = pattern.sub(spelling, name)
+    return name

@@ -1,0 +1,109 @@
+"""The symbols of a 64-bit little-endian ELF file."""
+
+import bisect
+import contextlib
+import functools
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
+from libtrace.binaries.demangle import demangle
+
+SYSTEM_DEBUG_FILES = Path("/usr/lib/debug/.build-id")
+# Unpacked by hand: pyelftools takes a hundred times as long over a large table.
+SYMBOL = struct.Struct("<IBBHQQ")
+NO_TYPE, OBJECT, FUNCTION, INDIRECT_FUNCTION = 0, 1, 2, 10
+LOCAL_BINDING = 0
+RESERVED_SECTIONS = 0xFF00
+USUAL_UNWIND_HEADER = b"\x01\x1b\x03\x3b"
+ENCLOSING_SYMBOLS_TRIED = 64
+DAMAGED = (ELFError, OSError, ValueError, OverflowError, MemoryError, AssertionError, struct.error)
+
+
+@dataclass
+class ElfBinary:
+    build_id: str | None
+    symbol_table: bytes
+    names: bytes
+    unwind_header: bytes
+    unwind_header_offset: int
+
+    @functools.cached_property
+    def _symbols(self) -> list[tuple[int, int, int, int]]:
+        """(start, size, info, name), in order."""
+        whole = self.symbol_table[: len(self.symbol_table) // SYMBOL.size * SYMBOL.size]
+        return sorted(
+            (start, size, info, name)
+            for name, info, _, section, start, size in SYMBOL.iter_unpack(whole)
+            if name and 0 < section < RESERVED_SECTIONS
+            if info & 15 in (OBJECT, FUNCTION, INDIRECT_FUNCTION) or (info & 15 == NO_TYPE and size)
+        )
+
+    @functools.cached_property
+    def _unwind_starts(self) -> set[int]:
+        """Stripping keeps the unwind table, which lists nearly every function."""
+        if not self.unwind_header.startswith(USUAL_UNWIND_HEADER):
+            return set()
+        entries = self.unwind_header[12:]
+        pairs = struct.iter_unpack("<ii", entries[: len(entries) // 8 * 8])
+        return {self.unwind_header_offset + start for start, _ in pairs}
+
+    def _covering(self, offset: int) -> list[tuple[int, int, int, int]]:
+        end = bisect.bisect_left(self._symbols, (offset + 1,))
+        nearby = self._symbols[max(0, end - ENCLOSING_SYMBOLS_TRIED) : end]
+        return [symbol for symbol in nearby if offset < symbol[0] + max(symbol[1], 1)]
+
+    def symbol_at(self, offset: int) -> str | None:
+        ranked = []
+        for start, _, info, name_offset in self._covering(offset):
+            name = self.names[name_offset : self.names.find(b"\0", name_offset)].decode(errors="backslashreplace")
+            name = name.partition("@")[0]
+            # Of aliases, the one that people write: `read`, not `__GI___libc_read`.
+            ranked.append((-start, info >> 4 == LOCAL_BINDING, len(name) - len(name.lstrip("_")), len(name), name))
+        return demangle(min(ranked)[-1]) if ranked else None
+
+    def is_function_start(self, offset: int) -> bool:
+        named = any(start == offset and info & 15 == FUNCTION for start, _, info, _ in self._covering(offset))
+        return named or offset in self._unwind_starts
+
+
+def _table(elf: Any, section_type: str) -> tuple[bytes, bytes] | None:
+    for section in elf.iter_sections(section_type):
+        return section.data(), section.stringtable.data()
+    return None
+
+
+def _build_id(elf: Any) -> str | None:
+    for section in elf.iter_sections("SHT_NOTE"):
+        for note in section.iter_notes():
+            if note["n_type"] == "NT_GNU_BUILD_ID":
+                return str(note["n_desc"])
+    return None
+
+
+def _debug_table(build_id: str | None) -> tuple[bytes, bytes] | None:
+    """From the distribution's debug package, if it is installed."""
+    if build_id:
+        with (
+            contextlib.suppress(*DAMAGED),
+            (SYSTEM_DEBUG_FILES / build_id[:2] / f"{build_id[2:]}.debug").open("rb") as file,
+        ):
+            return _table(ELFFile(file), "SHT_SYMTAB")
+    return None
+
+
+def read_elf(stream: BinaryIO) -> ElfBinary | None:
+    try:
+        elf: Any = ELFFile(stream)
+        if elf.elfclass != 64 or not elf.little_endian:
+            return None
+        build_id = _build_id(elf)
+        table, names = _table(elf, "SHT_SYMTAB") or _debug_table(build_id) or _table(elf, "SHT_DYNSYM") or (b"", b"")
+        unwind = elf.get_section_by_name(".eh_frame_hdr")
+        return ElfBinary(build_id, table, names, unwind.data() if unwind else b"", unwind["sh_addr"] if unwind else 0)
+    except DAMAGED:
+        return None

@@ -1,0 +1,20 @@
+"""Starts a program with the recorder in it, and supervises it. Each operating system has a back end of its own."""
+
+import platform
+import sys
+
+from libtrace.capture.interface import Backend, Capture, FileSink, RunOptions
+from libtrace.errors import CannotTrace
+
+__all__ = ["Backend", "Capture", "FileSink", "RunOptions", "choose_backend"]
+
+
+def choose_backend() -> Backend:
+    if sys.platform == "linux" and platform.machine() == "x86_64":
+        from libtrace.capture.linux.session import LinuxBackend
+
+        return LinuxBackend()
+    raise CannotTrace(
+        f"tracing is not supported on {platform.system()} {platform.machine()}",
+        remedy="Record the trace on x86-64 Linux. `libtrace report` and `libtrace export` read it on any system.",
+    )

@@ -1,0 +1,34 @@
+"""Opens a trace with the facts of the run."""
+
+import contextlib
+import os
+import socket
+import sys
+import time
+
+import libtrace
+from libtrace import events
+from libtrace.capture.interface import RunOptions
+from libtrace.privacy import mask_arguments, readable
+from libtrace.tracefile import TraceFile
+
+
+def begin_trace(trace: TraceFile, options: RunOptions, pid: int) -> None:
+    cwd = None
+    with contextlib.suppress(OSError):  # it may have been deleted
+        cwd = readable(os.getcwd())
+    trace.claim(pid)
+    trace.append(
+        events.Header(
+            format=events.FORMAT,
+            version=events.FORMAT_VERSION,
+            libtrace=libtrace.__version__,
+            platform=sys.platform,
+            host=readable(socket.gethostname()),
+            started=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            command=tuple(mask_arguments(options.command)),
+            cwd=cwd,
+            children=options.children,
+        )
+    )
+    trace.append(events.Launch(pid=pid))

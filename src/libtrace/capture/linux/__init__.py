@@ -1,0 +1,1 @@
+"""The Linux back end. docs/architecture.md follows a process through it."""

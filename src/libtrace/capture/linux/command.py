@@ -1,0 +1,110 @@
+"""The command's own process: started as a shell would start it, and never reaped behind Frida's back."""
+
+import contextlib
+import ctypes
+import errno
+import os
+import resource
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from libtrace.capture.linux.protocol import TICKET_VARIABLE, Ticket
+from libtrace.errors import CommandNotExecutable, CommandNotFound
+
+PR_SET_DUMPABLE = 4
+
+
+def gated_environment(gate: Path, ticket: Ticket) -> dict[bytes, bytes]:
+    """Starts from the environment that libtrace was given: Python adds LC_CTYPE to its own in a C locale."""
+    pairs = (entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
+    environment = {name: value for name, equals, value in pairs if name and equals}
+    preload = environment.get(b"LD_PRELOAD")
+    environment[b"LD_PRELOAD"] = bytes(gate) if preload is None else preload + b":" + bytes(gate)
+    environment[TICKET_VARIABLE] = ticket.encode()
+    return environment
+
+
+def inherited_descriptors() -> list[int]:
+    inherited = []
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):  # the listing's own
+            if os.get_inheritable(descriptor):
+                inherited.append(descriptor)
+    return inherited
+
+
+def let_go_of(descriptors: Sequence[int]) -> None:
+    """When the program closes a pipe, its other end must see that. Only stderr is kept, for the summary."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in descriptors:
+        if descriptor != 2:
+            os.dup2(null, descriptor, inheritable=False)
+    os.close(null)
+
+
+class Command:
+    def __init__(self, argv: Sequence[str], environment: dict[bytes, bytes], signal_mask: Collection[int]) -> None:
+        ignores_children = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
+
+        def restore_signals() -> None:
+            if ignores_children:
+                signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+            signal.pthread_sigmask(signal.SIG_SETMASK, signal_mask)
+
+        try:
+            self._process = subprocess.Popen(argv, env=environment, close_fds=False, preexec_fn=restore_signals)
+        except OSError as error:
+            raise _launch_error(argv[0], error) from None
+        self.pid = self._process.pid
+        self.ended = threading.Event()
+        self.status = 0  # once it has ended; negative for a signal
+
+    def watch(self) -> None:
+        threading.Thread(target=self._await_end, daemon=True).start()
+
+    def _await_end(self) -> None:
+        while True:
+            try:
+                # WNOWAIT leaves the stops of an injection to Frida, which waits for them in this same process.
+                result = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
+            except ChildProcessError:  # Frida reaped it at the gate, where every other signal is blocked
+                self.status = -signal.SIGKILL
+                break
+            if result and result.si_code in (os.CLD_EXITED, os.CLD_KILLED, os.CLD_DUMPED):
+                self.status = result.si_status if result.si_code == os.CLD_EXITED else -result.si_status
+                break
+            time.sleep(0.005)
+        self.ended.set()
+
+    def reap(self) -> None:
+        self._process.poll()
+
+
+def _launch_error(program: str, error: OSError) -> CommandNotFound | CommandNotExecutable:
+    if error.errno in (errno.ENOENT, errno.ENOTDIR) and not ("/" in program and os.path.exists(program)):
+        hint = f"For the file here, write ./{program}." if os.path.isfile(program) else "Check its name, and PATH."
+        return CommandNotFound(f"command not found: {program}", remedy=hint)
+    if error.errno == errno.ENOENT:
+        return CommandNotExecutable(
+            f"cannot execute {program}: its interpreter is missing", remedy="Check its #! line."
+        )
+    remedy = f"Make it an executable with a #! line, or name its interpreter: libtrace run python {program}"
+    return CommandNotExecutable(f"cannot execute {program}: {error.strerror}", remedy=remedy)
+
+
+def exit_with(status: int) -> NoReturn:
+    """End at once, by the same signal if there was one. Frida's own shutdown is slow, and has nothing to tidy."""
+    if status < 0:
+        # A core of libtrace's own would replace the program's. The limit alone does not stop a piped one.
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+        with contextlib.suppress(OSError, ValueError):  # SIGKILL has no action to set
+            signal.signal(-status, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
+        os.kill(os.getpid(), -status)
+    os._exit(status if status >= 0 else 128 - status)

@@ -1,0 +1,106 @@
+"""Answers the gates and recorders of one run."""
+
+import contextlib
+import os
+import resource
+import select
+import selectors
+import socket
+import struct
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from libtrace import events
+from libtrace.capture.interface import FileSink
+from libtrace.capture.linux.protocol import MESSAGE, REPLY, Arrival, GateFlags, MessageKind, Ticket
+from libtrace.tracefile import TraceFile
+
+PEER = struct.Struct("3i")
+PARALLEL_INJECTIONS = 8
+SPARE_DESCRIPTORS = 256
+
+Admit = Callable[[Arrival, Callable[[], bool]], int]
+
+
+def listen(ticket: Ticket) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
+    listener.bind(b"\0" + ticket.socket_name)
+    listener.listen(4096)
+    return listener
+
+
+def _is_open(connection: socket.socket) -> bool:
+    poller = select.poll()
+    poller.register(connection, select.POLLIN)
+    return not poller.poll(0)
+
+
+class Server:
+    def __init__(
+        self, listener: socket.socket, ticket: Ticket, trace: TraceFile, files: FileSink, admit: Admit
+    ) -> None:
+        self._listener, self._ticket, self._trace, self._files, self._admit = listener, ticket, trace, files, admit
+        # The command has its own limit by now; this process holds a descriptor for every library.
+        self._descriptor_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (self._descriptor_limit, self._descriptor_limit))
+        self._injections = ThreadPoolExecutor(PARALLEL_INJECTIONS)
+        self._stop_signal, self._stop_sender = socket.socketpair()
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(listener, selectors.EVENT_READ)
+        self._selector.register(self._stop_signal, selectors.EVENT_READ)
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Waits for injections: leaving in the middle of one would kill its process."""
+        self._stop_sender.close()
+        self._thread.join()
+        self._injections.shutdown()
+
+    def _serve(self) -> None:
+        with self._listener:  # once it is closed, no process waits for this one
+            while True:
+                ready = [key.fileobj for key, _ in self._selector.select()]
+                for connection in ready:
+                    if connection not in (self._listener, self._stop_signal) and isinstance(connection, socket.socket):
+                        self._selector.unregister(connection)
+                        self._receive(connection)
+                with contextlib.suppress(OSError):
+                    while True:
+                        self._receive(self._listener.accept()[0])
+                if self._stop_signal in ready:
+                    return
+
+    def _receive(self, connection: socket.socket) -> None:
+        connection.setblocking(False)
+        try:
+            data, descriptors, _, _ = socket.recv_fds(connection, MESSAGE.size, 1)
+        except BlockingIOError:
+            self._selector.register(connection, selectors.EVENT_READ)
+            return
+        except OSError:
+            data, descriptors = b"", []
+        token, kind, *values = MESSAGE.unpack(data) if len(data) == MESSAGE.size else (b"", 0)
+        pid = PEER.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, PEER.size))[0]
+        if token == self._ticket.token:
+            if kind == MessageKind.GATE:
+                self._injections.submit(self._open_gate, connection, Arrival(pid, GateFlags(values[0]), *values[1:]))
+                return
+            self._handle(kind, pid, values, descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
+        connection.close()
+
+    def _handle(self, kind: int, pid: int, values: list[int], descriptors: list[int]) -> None:
+        if kind == MessageKind.FILE_MAPPED and descriptors:
+            if self._files.held_count() < self._descriptor_limit - SPARE_DESCRIPTORS:
+                self._files.hold(values[0], descriptors.pop(), values[1], values[2])
+        elif kind == MessageKind.FILE_UNMAPPED:
+            self._files.preserve(values[0])
+        elif kind == MessageKind.RECORDS_LOST:
+            self._trace.append(events.RecordsLost(pid=pid))
+
+    def _open_gate(self, connection: socket.socket, arrival: Arrival) -> None:
+        with connection, contextlib.suppress(OSError):
+            connection.send(REPLY.pack(self._admit(arrival, lambda: _is_open(connection))), socket.MSG_NOSIGNAL)

@@ -1,0 +1,79 @@
+"""One traced command, from its start to its end."""
+
+import contextlib
+import signal
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NoReturn
+
+from libtrace import events
+from libtrace.capture.header import begin_trace
+from libtrace.capture.interface import FileSink, RunOptions
+from libtrace.capture.linux import command
+from libtrace.capture.linux.built_files import preloadable_gate
+from libtrace.capture.linux.protocol import Ticket
+from libtrace.capture.linux.server import Server, listen
+from libtrace.capture.linux.signals import FORWARDED, SignalForwarder
+from libtrace.errors import CannotTrace
+from libtrace.tracefile import TraceFile
+
+
+class LinuxBackend:
+    def start(self, options: RunOptions, trace: TraceFile) -> "LinuxCapture":
+        return LinuxCapture(options, trace)
+
+
+class LinuxCapture:
+    def __init__(self, options: RunOptions, trace: TraceFile) -> None:
+        self._options, self._trace = options, trace
+        self._ticket = Ticket(options.children)
+        self._server: Server | None = None
+        try:
+            environment = command.gated_environment(preloadable_gate(), self._ticket)
+            inherited = command.inherited_descriptors()
+            self._listener = listen(self._ticket)
+        except OSError as error:
+            remedy = "libtrace needs /proc, and Unix sockets."
+            raise CannotTrace(f"cannot set up tracing: {error}", remedy=remedy) from None
+        signal_mask = signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED)
+        self._command = command.Command(options.command, environment, signal_mask)
+        self._signals = SignalForwarder(self._command.pid)
+        self._command.watch()
+        command.let_go_of(inherited)
+        begin_trace(trace, options, self._command.pid)
+
+    def serve(self, files: FileSink) -> None:
+        from libtrace.capture.linux.admission import Admission
+
+        admission = Admission(self._options, self._trace, self._command.pid)
+        self._server = Server(self._listener, self._ticket, self._trace, files, admission.admit)
+
+    def wait(self, seconds: float) -> bool:
+        return self._command.ended.wait(seconds)
+
+    def still_running(self, pids: Iterable[int]) -> list[int]:
+        return [pid for pid in pids if _is_running(pid)]
+
+    def stop(self) -> None:
+        self._signals.stop()
+        if self._server:
+            self._server.stop()
+        self._command.reap()
+        pid, status = self._command.pid, self._command.status
+        if status < 0:
+            self._trace.append(events.Reaped(child=pid, signal=-status))
+        else:
+            self._trace.append(events.Reaped(child=pid, status=status))
+
+    @property
+    def succeeded(self) -> bool:
+        return self._command.status == 0
+
+    def exit_like_command(self) -> NoReturn:
+        command.exit_with(self._command.status)
+
+
+def _is_running(pid: int) -> bool:
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] not in (b"Z", b"X")
+    return False

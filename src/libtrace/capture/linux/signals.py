@@ -1,0 +1,81 @@
+"""Passes on the signals that were sent to libtrace alone, so that the program gets each one exactly once."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+_NAMES = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "ABRT", "VTALRM", "PROF", "XCPU", "PWR", "IO")
+FORWARDED = {*(signal.Signals[f"SIG{name}"] for name in _NAMES), *range(signal.SIGRTMIN, signal.SIGRTMAX + 1)}
+FROM_TERMINAL = {signal.SIGINT, signal.SIGQUIT}
+SI_KERNEL = 0x80
+GROUP_DELIVERY_SECONDS = 0.03
+
+
+class _Witness:
+    """An idle process in our group, with every forwarded signal blocked.
+
+    A signal does not say whether it was sent to one process or to all of a job. If it is pending here too, it was.
+    `cat` ends by itself when libtrace does, and `pkill libtrace` does not match it.
+    """
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        with contextlib.suppress(OSError):
+            quiet = subprocess.DEVNULL
+            self._process = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/")
+
+    def pending(self) -> set[int]:
+        if self._process is None:
+            return set()
+        found = re.search(r"ShdPnd:\s*(\w+)", Path(f"/proc/{self._process.pid}/status").read_text())
+        mask = int(found[1], 16) if found else 0
+        return {number for number in FORWARDED if mask >> (number - 1) & 1}
+
+    def dismiss(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.communicate()
+            self._process = None
+
+
+class SignalForwarder:
+    """FORWARDED must be blocked in every thread, from before the command starts."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._lock = threading.Lock()
+        self._stopped = False
+        self._sent_to_all: set[int] = set()
+        self._witness = _Witness()
+        threading.Thread(target=self._forward, daemon=True).start()
+
+    def _forward(self) -> None:
+        while True:
+            info = signal.sigwaitinfo(FORWARDED)
+            time.sleep(GROUP_DELIVERY_SECONDS)
+            with self._lock, contextlib.suppress(OSError):
+                if self._stopped:
+                    return
+                # `timeout` signals its child, and then the whole group.
+                signal.sigtimedwait({info.si_signo}, 0)
+                if not self._reached_command(info) and info.si_pid != self._pid:
+                    os.kill(self._pid, info.si_signo)
+
+    def _reached_command(self, info: signal.struct_siginfo) -> bool:
+        if self._witness.pending():
+            spent, self._witness = self._witness, _Witness()
+            self._sent_to_all |= spent.pending()
+            spent.dismiss()
+        to_all = info.si_signo in self._sent_to_all or (info.si_code == SI_KERNEL and info.si_signo in FROM_TERMINAL)
+        self._sent_to_all.discard(info.si_signo)
+        return to_all and os.getpgid(self._pid) == os.getpgrp()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            self._witness.dismiss()

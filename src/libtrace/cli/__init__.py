@@ -1,0 +1,30 @@
+"""The command line. Each command imports what it needs when it runs, so that `run` starts its program early."""
+
+from typing import Any
+
+import click
+
+from libtrace import __version__
+from libtrace.cli.export import export
+from libtrace.cli.output import tell
+from libtrace.cli.report import report
+from libtrace.cli.run import run
+from libtrace.errors import LibtraceError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except LibtraceError as error:
+            tell(f"{error}. {error.remedy}")
+            ctx.exit(error.exit_status)
+
+
+@click.group(cls=_Commands, commands=[run, report, export], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="libtrace")
+def main() -> None:
+    """Trace native-library loads and unloads, and explain the crashes that they cause.
+
+    Start with: libtrace run python train.py
+    """

@@ -1,0 +1,60 @@
+"""Where the commands' words go."""
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from libtrace.errors import LibtraceError
+
+if TYPE_CHECKING:
+    from libtrace.render.text import Style
+
+WIDEST_TEXT = 120
+
+
+def style_for(stream: TextIO | None) -> "Style":
+    from libtrace.render.text import Style
+
+    if stream is None or not stream.isatty():
+        return Style()
+    colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return Style(colour, min(os.get_terminal_size(stream.fileno()).columns or WIDEST_TEXT, WIDEST_TEXT))
+
+
+def write_stderr(text: str) -> None:
+    """A closed or full stderr must not change how a run ends."""
+    with contextlib.suppress(OSError):
+        if sys.stderr:
+            sys.stderr.write(text)
+            sys.stderr.flush()
+
+
+def tell(message: str) -> None:
+    from libtrace.render.words import printable
+
+    write_stderr(f"libtrace: {printable(message)}\n")
+
+
+def write_document(text: str, output: str | None) -> None:
+    """Write UTF-8 to a file, or to stdout."""
+    try:
+        if output is None or output == "-":
+            sys.stdout.buffer.write(text.encode())
+            sys.stdout.flush()
+            return
+        _refuse_to_overwrite_trace(Path(output))
+        Path(output).write_bytes(text.encode())
+    except BrokenPipeError:
+        raise  # click ends quietly
+    except OSError as error:
+        remedy = "Name a file that you can write to with -o."
+        raise LibtraceError(f"cannot write {output or 'to stdout'}: {error.strerror}", remedy=remedy) from None
+
+
+def _refuse_to_overwrite_trace(output: Path) -> None:
+    from libtrace.tracefile import is_trace
+
+    if output.is_file() and is_trace(output):
+        raise LibtraceError(f"{output} is a trace, and would be lost", remedy="Give -o another name.")

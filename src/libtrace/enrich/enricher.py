@@ -1,0 +1,100 @@
+"""Decides which addresses and Python lines a report can need, and looks those up."""
+
+import itertools
+import os
+import tokenize
+from collections.abc import Iterable, Iterator
+
+from libtrace import events
+from libtrace.enrich.files import LibraryFiles
+from libtrace.model import Crash, ExitHandler, Lifetime, Location, Moment, Run
+from libtrace.model.run import Outcome
+from libtrace.privacy import mask_text
+
+CALLERS_NAMED = 3
+LONGEST_SOURCE_LINE = 200
+
+
+class Enricher:
+    def __init__(self, run: Run, files: LibraryFiles, *, reads_sources: bool) -> None:
+        """`reads_sources` is for the time of the run alone: later, nothing shows that a file is unchanged."""
+        self._run = run
+        self._files = files
+        self._reads_sources = reads_sources
+        self._wanted_symbols: dict[tuple[int, int], Lifetime] = {}
+        self._wanted_lines: dict[tuple[str, int], str | None] = {}
+        self._lines_seen: set[tuple[str, int]] = set()
+        self._symbols_seen: set[tuple[int, int]] = set()
+
+    def observe(self, outcome: Outcome) -> None:
+        """Take note of what `Run.apply` returned."""
+        match outcome:
+            case Moment() if not outcome.user_frames:
+                self._want_symbols(outcome.native_callers[:1])
+            case ExitHandler() if outcome.kind in ("on_exit", "Py_AtExit"):
+                self._want_symbols([outcome.function])
+            case Lifetime():
+                self._want_moment(outcome.load)
+                self._want_moment(outcome.unload)
+            case Crash():
+                self._want_crash(outcome)
+
+    def _want_crash(self, crash: Crash) -> None:
+        self._want_moment(crash.moment)
+        self._want_symbols(crash.moment.native)
+        if crash.moment.handler:
+            self._want_moment(crash.moment.handler.registered)
+        if crash.target:
+            self._want_symbols([crash.target])
+            self._want_symbols(Location(crash.target.address, owner.library) for owner in crash.former_owners)
+        for frame in crash.moment.native:
+            if frame.library and not frame.is_system:
+                self._want_moment(frame.library.load)
+                break
+
+    def _want_moment(self, moment: Moment | None) -> None:
+        if moment is None:
+            return
+        frames = moment.user_frames[:CALLERS_NAMED]
+        self._want_symbols(moment.native_callers[:CALLERS_NAMED])
+        if moment.handler:
+            self._want_symbols([moment.handler.function])
+        if called := moment.called_by_loader:
+            self._want_symbols([called])
+        process = self._run.by_pid.get(moment.pid)
+        for frame in frames if self._reads_sources else ():
+            if (frame.path, frame.line) not in self._lines_seen:
+                self._lines_seen.add((frame.path, frame.line))
+                self._wanted_lines[frame.path, frame.line] = process.cwd if process else None
+
+    def _want_symbols(self, locations: Iterable[Location]) -> None:
+        for location in locations:
+            key = location.symbol_key
+            if key and location.library and key not in self._symbols_seen:
+                self._symbols_seen.add(key)
+                self._wanted_symbols[key] = location.library
+
+    def facts(self, *, final: bool) -> Iterator[events.Event]:
+        """Yield what was found since the last call. A file's descriptor may still be on its way, unless `final`."""
+        for key, library in list(self._wanted_symbols.items()):
+            file, offset = key
+            if key in self._run.symbols:
+                del self._wanted_symbols[key]
+            elif binary := self._files.preserve(file) or (self._files.read_by_path(library) if final else None):
+                del self._wanted_symbols[key]
+                name, is_start = binary.symbol_at(offset), binary.is_function_start(offset)
+                yield events.Symbol(file=file, offset=offset, name=name, function_start=is_start)
+        while self._wanted_lines:
+            (path, line), cwd = self._wanted_lines.popitem()
+            if text := _source_line(os.path.join(cwd or "", path), line):
+                yield events.SourceLine(path=path, line=line, text=text)
+
+
+def _source_line(path: str, line: int) -> str | None:
+    if line < 1 or not os.path.isfile(path):
+        return None
+    try:
+        with tokenize.open(path) as source:
+            return mask_text(next(itertools.islice(source, line - 1, None), "").strip())[:LONGEST_SOURCE_LINE]
+    except (OSError, SyntaxError, ValueError):
+        return None

@@ -1,0 +1,57 @@
+"""Keeps the very files that a run loaded within reach, even after they are deleted or written over."""
+
+import contextlib
+import os
+import threading
+from typing import BinaryIO, NamedTuple
+
+from libtrace.binaries import Binary, read_binary
+from libtrace.model import Lifetime
+
+
+class _Held(NamedTuple):
+    stream: BinaryIO
+    size: int
+    modified: int
+
+
+class LibraryFiles:
+    """Safe from any thread. A `file` is the number by which the recorder names one version of one file."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._held: dict[int, _Held] = {}
+        self._read: dict[int, Binary | None] = {}
+
+    def hold(self, file: int, descriptor: int, size: int, modified: int) -> None:
+        """Take over a descriptor of a file that was just mapped."""
+        with self._lock:
+            if file in self._held or file in self._read:
+                os.close(descriptor)
+            else:
+                self._held[file] = _Held(os.fdopen(descriptor, "rb"), size, modified)
+
+    def held_count(self) -> int:
+        return len(self._held)
+
+    def preserve(self, file: int) -> Binary | None:
+        """Read a held file now, and let go of it."""
+        with self._lock:
+            if held := self._held.pop(file, None):
+                with held.stream:
+                    binary = read_binary(held.stream)
+                    status = os.fstat(held.stream.fileno())
+                if (status.st_size, status.st_mtime_ns) == (held.size, held.modified):
+                    self._read[file] = binary
+            return self._read.get(file)
+
+    def read_by_path(self, library: Lifetime) -> Binary | None:
+        """The file at the library's path, if its build ID proves it to be the same."""
+        if library.file is None or not (library.path and library.build_id and os.path.isfile(library.path)):
+            return None
+        if library.file not in self._read:
+            binary = None
+            with contextlib.suppress(OSError), open(library.path, "rb") as stream:
+                binary = read_binary(stream)
+            self._read[library.file] = binary if binary and binary.build_id == library.build_id else None
+        return self._read[library.file]

@@ -1,0 +1,215 @@
+"""The records of a trace file. docs/trace-format.md describes them for other readers.
+
+Times (`t`) are nanoseconds since the run began. Any field may be missing: its default says that it is unknown.
+"""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+FORMAT = "libtrace"
+FORMAT_VERSION = (1, 0)
+
+
+class PythonFrame(NamedTuple):
+    path: str
+    line: int
+    function: str
+
+
+class Event(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False):
+    t: int = 0
+
+
+class Header(Event, tag="trace", kw_only=True):
+    """The first record."""
+
+    format: str
+    version: tuple[int, int]
+    libtrace: str | None = None
+    platform: str | None = None
+    host: str | None = None
+    started: str | None = None
+    command: tuple[str, ...] = ()
+    cwd: str | None = None
+    children: str | None = None
+
+
+class End(Event, tag="end"):
+    """The command was seen to its end. Its survivors may still write."""
+
+    survivors: tuple[int, ...] = ()
+
+
+class Symbol(Event, tag="symbol"):
+    """What lies at an offset from the base of a file."""
+
+    file: int = 0
+    offset: int = 0
+    name: str | None = None
+    function_start: bool = False
+
+
+class SourceLine(Event, tag="source"):
+    path: str = ""
+    line: int = 0
+    text: str = ""
+
+
+class ProcessEvent(Event, kw_only=True):
+    pid: int = 0
+    tid: int = 0
+    # Set on a child's first records: it inherits what its parent had recorded up to the time `as_of`.
+    forked_from: int | None = None
+    as_of: int = 0
+
+
+class StackEvent(ProcessEvent, kw_only=True):
+    """Both stacks are innermost first."""
+
+    python: tuple[PythonFrame, ...] = ()
+    native: tuple[int, ...] = ()
+
+
+class Launch(ProcessEvent, tag="launch"):
+    """The command was started."""
+
+
+class Start(ProcessEvent, tag="start"):
+    """A new program is about to run in this process."""
+
+    argv: tuple[str, ...] = ()
+    cwd: str | None = None
+    environment: dict[str, str] = {}
+    ancestors: tuple[int, ...] = ()
+    born: int | None = None  # tells two processes with one pid apart
+    skipped: bool = False  # a wrapper, which is not meant to be traced
+
+
+class Recording(ProcessEvent, tag="recording"):
+    """The probes are in."""
+
+
+class Untraced(ProcessEvent, tag="untraced"):
+    reason: str = ""
+    remedy: str | None = None
+
+
+class RecordsLost(ProcessEvent, tag="lost"):
+    """The process could not write to the trace."""
+
+
+class Fork(ProcessEvent, tag="fork"):
+    pass
+
+
+class Exec(ProcessEvent, tag="exec"):
+    path: str = ""
+
+
+class ExecFailed(ProcessEvent, tag="exec-failed"):
+    pass
+
+
+class Exit(StackEvent, tag="exit"):
+    status: int = 0
+
+
+class Reaped(ProcessEvent, tag="reaped"):
+    """How the process `child` ended, as its parent learned."""
+
+    child: int = 0
+    status: int | None = None
+    signal: int | str | None = None  # a name, or its number on Linux
+
+
+class Interpreter(ProcessEvent, tag="python"):
+    version: str | None = None
+    readable: bool = False
+
+
+class Phase(ProcessEvent, tag="phase"):
+    name: str = ""
+
+
+class OpenRequest(StackEvent, tag="open"):
+    name: str | None = None
+    flags: int = 0
+
+
+class CloseRequest(StackEvent, tag="close"):
+    start: int | None = None
+
+
+class OpenFailed(StackEvent, tag="open-failed"):
+    object: str = ""
+    text: str = ""
+    code: int = 0
+    code_text: str | None = None
+
+
+class Loading(StackEvent, tag="loading"):
+    """The cause of this thread's next maps."""
+
+
+class Unloading(StackEvent, tag="unloading"):
+    """The cause of the next unmaps."""
+
+
+class Map(ProcessEvent, tag="map"):
+    name: str = ""
+    path: str | None = None
+    role: str | None = None  # program, loader, libc or kernel
+    file: int | None = None
+    build_id: str | None = None
+    base: int = 0
+    start: int = 0
+    end: int = 0
+
+
+class Unmap(ProcessEvent, tag="unmap"):
+    start: int = 0
+
+
+class RangeReused(ProcessEvent, tag="range-reused"):
+    """Other memory was freed where an unloaded library had been."""
+
+    start: int = 0
+    end: int = 0
+
+
+class HandlerRegistered(StackEvent, tag="handler"):
+    id: int = 0
+    kind: str = ""
+    function: int = 0
+    same_python: bool = False  # the Python stack is that of this thread's previous registration
+
+
+class HandlerRun(ProcessEvent, tag="handler-run"):
+    id: int = 0
+    function: int = 0
+    caller: int = 0  # on the stack for as long as the handler runs
+
+
+class Fault(StackEvent, tag="fault"):
+    signal: str = ""
+    handled: bool = False  # it went on to a handler of the program's
+    sender: int | None = None  # set if a process sent the signal
+    address: int | None = None
+    access: str | None = None  # read, write or execute
+    unmapped: bool = False  # nothing is mapped at the address
+    returned: bool = False  # the faulting instruction was reached by a return
+    stack_exhausted: bool = False
+    message: str | None = None
+
+
+EVENT_TYPES: tuple[type[Event], ...] = (
+    *(Header, End, Symbol, SourceLine),
+    *(Launch, Start, Recording, Untraced, RecordsLost, Fork, Exec, ExecFailed, Exit, Reaped, Interpreter, Phase),
+    *(OpenRequest, CloseRequest, OpenFailed, Loading, Unloading, Map, Unmap, RangeReused),
+    *(HandlerRegistered, HandlerRun, Fault),
+)
+
+
+class Damage(Event):
+    """Stands in for a record that could not be read. It is never written."""

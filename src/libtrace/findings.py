@@ -1,0 +1,172 @@
+"""The report's types. `libtrace report --format json` prints these as they are.
+
+None means that a value is unknown or does not apply. Times are seconds since the run began. A site is `path:line` of
+the innermost Python frame outside the standard library, or else `library!function` of the native caller.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+SCHEMA = 1
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+class NativeFrame(Struct, frozen=True, kw_only=True):
+    """A place in native code. `offset` counts from the library's base."""
+
+    address: int
+    library: str | None = None
+    symbol: str | None = None
+    offset: int | None = None
+
+
+class PythonLine(Struct, frozen=True, kw_only=True):
+    path: str
+    line: int
+    function: str
+    source: str | None = None
+
+
+class Holder(Struct, frozen=True, kw_only=True):
+    """What kept a stale pointer."""
+
+    kind: str
+    library: str | None = None
+    symbol: str | None = None
+
+
+class Detail(Struct, frozen=True):
+    """One labelled line of a finding, for people. Its wording may change."""
+
+    label: str
+    text: str
+
+
+class Step(Struct, kw_only=True):
+    """One moment on the way to a finding, for people. Its wording may change."""
+
+    time: float | None
+    event: str
+    where: str
+    source: str | None = None
+    context: list[str] = []
+
+
+class Finding(Struct, kw_only=True):
+    rule: str
+    severity: Severity
+    message: str
+    fix: str | None = None
+    processes: list[str] = []
+    library: str | None = None
+    path: str | None = None
+    symbol: str | None = None
+    offset: int | None = None
+    load_site: str | None = None
+    unload_site: str | None = None
+    holder: Holder | None = None
+    cause: str | None = None
+    time: float | None = None
+    signal: str | None = None
+    thread: int | None = None
+    address: int | None = None
+    access: str | None = None  # call, return, execute, read or write
+    caller: NativeFrame | None = None
+    phase: str | None = None  # of shutdown
+    handler: NativeFrame | None = None  # the exit handler or library destructor that was running
+    python_finalized: bool | None = None
+    details: list[Detail] = []
+    history: list[Step] = []
+    native_stack: list[NativeFrame] = []
+    python_stack: list[PythonLine] = []
+
+
+class Library(Struct, kw_only=True):
+    """One lifetime of a library in a process."""
+
+    name: str
+    path: str | None
+    load_time: float | None
+    load_site: str | None
+    unload_time: float | None
+    unload_site: str | None
+    build_id: str | None = None
+    inherited: bool = False  # from the parent, at a fork
+    exec_time: float | None = None  # when an exec replaced the program that had loaded it
+
+
+class FailedLoad(Struct, kw_only=True):
+    name: str | None
+    message: str
+    time: float
+    site: str | None
+
+
+class ExitHandlers(Struct, kw_only=True):
+    """The exit handlers of one kind that one library registered from one place."""
+
+    kind: str
+    library: str | None
+    registered_by: str | None
+    site: str | None
+    count: int = 0
+    ran: int = 0
+
+
+class PhaseStart(Struct, frozen=True):
+    name: str
+    time: float
+
+
+class Runtime(Struct, kw_only=True):
+    """A BLAS or OpenMP runtime. None is detected yet."""
+
+    path: str | None
+    kind: str
+    vendor: str | None
+    version: str | None
+
+
+class Process(Struct, kw_only=True):
+    id: str
+    host: str | None
+    pid: int
+    parent: str | None
+    argv: list[str]
+    exit: int | None
+    signal: str | None
+    rank: int | None = None
+    traced: bool
+    python: str | None = None
+    start_time: float
+    end_time: float | None
+    libraries: list[Library] = []
+    runtimes: list[Runtime] = []
+    failed_loads: list[FailedLoad] = []
+    exit_handlers: list[ExitHandlers] = []
+    phases: list[PhaseStart] = []
+
+
+class Run(Struct, kw_only=True):
+    """One trace file. The first of its `processes` is the command."""
+
+    trace: str
+    command: list[str]
+    cwd: str | None
+    started: str | None
+    duration: float
+    complete: bool
+    damaged_records: int
+    processes: list[str]
+    survivors: list[str]
+
+
+class Report(Struct, kw_only=True):
+    schema: int = SCHEMA
+    complete: bool  # every run was recorded to its end, and no process failed to write
+    processes: list[Process]
+    findings: list[Finding]
+    runs: list[Run]

@@ -1,0 +1,8 @@
+"""Events replayed, one at a time, into processes and library lifetimes."""
+
+from libtrace.model.image import Image
+from libtrace.model.process import Crash, FailedLoad, Gap, Process
+from libtrace.model.run import Run
+from libtrace.model.types import ExitHandler, Lifetime, Location, Moment
+
+__all__ = ["Crash", "ExitHandler", "FailedLoad", "Gap", "Image", "Lifetime", "Location", "Moment", "Process", "Run"]

@@ -1,0 +1,183 @@
+"""The state of one program in one process: it is copied at a fork, and replaced at an exec."""
+
+import bisect
+import dataclasses
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from libtrace import events
+from libtrace.model.types import ExitHandler, Lifetime, Location, Moment
+
+
+class Vacated(NamedTuple):
+    """A range of addresses became free: a library's, or other memory where a library had been."""
+
+    time: int
+    start: int
+    end: int
+    library: Lifetime | None
+
+
+def file_name(path: str) -> str:
+    return re.split(r"[/\\](?!x[89a-f][0-9a-f])", path)[-1]  # \xNN spells a stray byte, and divides nothing
+
+
+class Image:
+    def __init__(self) -> None:
+        self.lifetimes: list[Lifetime] = []
+        self.handlers: list[ExitHandler] = []  # registered by this process, not by its parent
+        self.phases: list[tuple[str, int]] = []
+        self.python: events.Interpreter | None = None
+        self.exiting_thread: int | None = None
+        self._mapped: dict[int, Lifetime] = {}
+        self._starts: list[int] = []
+        self._vacated: list[Vacated] = []
+        self._origin: tuple[Image, int] | None = None  # the parent's image, and how much of its `_vacated` is shared
+        self._handlers_by_id: dict[int, ExitHandler] = {}
+        self._running: dict[int, dict[int, ExitHandler]] = {}  # by thread, then by the address that they return to
+        self._last_registration: dict[int, Moment] = {}
+        self._loading: dict[int, tuple[Moment, list[Lifetime]]] = {}  # by thread
+        self._unloading: Moment | None = None
+        self._requested: dict[int, str | None] = {}
+        self._closed: dict[int, Lifetime | None] = {}
+
+    def fork(self, as_of: int) -> "Image":
+        """This image as it was at that time."""
+        child = Image()
+        shared = len(self._vacated)
+        while shared and self._vacated[shared - 1].time > as_of:
+            shared -= 1
+        unloaded_since = [entry.library for entry in self._vacated[shared:] if entry.library]
+        for library in sorted([*self._mapped.values(), *unloaded_since], key=lambda library: library.load_time):
+            if library.load_time <= as_of:
+                child._add(dataclasses.replace(library, inherited=True, unload=None, unload_time=None, closed=None))
+        child._origin = (self, shared)
+        child._handlers_by_id = dict(self._handlers_by_id)
+        child.phases = [phase for phase in self.phases if phase[1] <= as_of]
+        child.python = self.python
+        return child
+
+    @property
+    def phase(self) -> str | None:
+        return self.phases[-1][0] if self.phases and self.phases[-1][0] != "running" else None
+
+    def enter_phase(self, event: events.Phase) -> None:
+        if event.name != self.phase:
+            self.phases.append((event.name, event.t))
+        if event.name in ("python-atexit", "exit-handlers"):
+            self.exiting_thread = event.tid
+
+    def library_at(self, address: int) -> Lifetime | None:
+        index = bisect.bisect_right(self._starts, address)
+        library = self._mapped[self._starts[index - 1]] if index else None
+        return library if library and address < library.end else None
+
+    def vacated_at(self, address: int) -> Iterator[Vacated]:
+        """What this address has belonged to, latest first."""
+        link: tuple[Image, int] | None = (self, len(self._vacated))
+        while link:
+            image, count = link
+            for entry in reversed(image._vacated[:count]):
+                if entry.start <= address < entry.end and not (entry.library and entry.library.rolled_back):
+                    yield entry
+            link = image._origin
+
+    def locate(self, address: int, *, is_return: bool = False) -> Location:
+        return Location(address, self.library_at(address - is_return), is_return)
+
+    def moment(self, event: events.StackEvent) -> Moment:
+        interrupted = isinstance(event, events.Fault)
+        native = tuple(
+            self.locate(address, is_return=depth > 0 or not interrupted) for depth, address in enumerate(event.native)
+        )
+        moment = Moment(event.t, event.pid, event.tid, event.python, native, self.phase, None)
+        running = self._running.get(event.tid, {})
+        for depth, address in enumerate(event.native):
+            # The loader's one handler runs every library's destructors: it names nobody.
+            if (handler := running.get(address)) and not handler.function.is_system:
+                moment.handler, moment.handler_depth = handler, depth
+                break
+        return moment
+
+    def request_open(self, event: events.OpenRequest) -> None:
+        self._requested[event.tid] = event.name
+        self._loading.pop(event.tid, None)
+
+    def request_close(self, event: events.CloseRequest) -> None:
+        self._closed[event.tid] = self._mapped.get(event.start or 0)
+        self._loading.pop(event.tid, None)
+
+    def begin_load(self, event: events.Loading) -> Moment:
+        moment = self.moment(event)
+        self._loading[event.tid] = (moment, [])
+        return moment
+
+    def begin_unload(self, event: events.Unloading) -> None:
+        self._unloading = self.moment(event)
+
+    def fail_load(self, thread: int) -> str | None:
+        """Return the name that was asked for."""
+        for library in self._loading.pop(thread, (None, []))[1]:
+            library.rolled_back = library.unload_time is not None
+        return self._requested.pop(thread, None)
+
+    def _add(self, library: Lifetime) -> None:
+        if library.start not in self._mapped:  # it is there only if the record of an unmap was lost
+            bisect.insort(self._starts, library.start)
+        self._mapped[library.start] = library
+        self.lifetimes.append(library)
+
+    def map(self, event: events.Map) -> None:
+        moment, batch = self._loading.get(event.tid, (None, []))
+        name = file_name(event.name or event.path or "?")
+        library = Lifetime(
+            name,
+            event.path,
+            event.role,
+            event.file,
+            event.build_id,
+            event.base,
+            event.start,
+            event.end,
+            event.t,
+            moment,
+        )
+        library.requested = batch[0].name if batch else None
+        batch.append(library)
+        self._add(library)
+
+    def unmap(self, event: events.Unmap) -> Lifetime | None:
+        library = self._mapped.pop(event.start, None)
+        if library is None:
+            return None
+        self._starts.pop(bisect.bisect_left(self._starts, event.start))
+        library.unload_time, library.unload = event.t, self._unloading
+        closed = self._closed.get(self._unloading.thread) if self._unloading else None
+        if closed and closed is not library and closed.load is library.load and library.requested:
+            library.closed = closed.name
+        self._vacated.append(Vacated(event.t, library.start, library.end, library))
+        return library
+
+    def reuse_range(self, event: events.RangeReused) -> None:
+        self._vacated.append(Vacated(event.t, event.start, event.end, None))
+
+    def register_handler(self, event: events.HandlerRegistered) -> ExitHandler:
+        moment = self.moment(event)
+        if event.same_python and event.tid in self._last_registration:
+            moment.python = self._last_registration[event.tid].python
+        self._last_registration[event.tid] = moment
+        handler = self._handlers_by_id[event.id] = ExitHandler(event.kind, self.locate(event.function), moment)
+        self.handlers.append(handler)
+        return handler
+
+    def run_handler(self, event: events.HandlerRun) -> None:
+        running = self._running.setdefault(event.tid, {})
+        handler = self._handlers_by_id.pop(event.id, None)
+        if handler is None or handler.function.address != event.function:
+            unknown = Moment(event.t, event.pid, event.tid, (), (), None, None)
+            handler = ExitHandler("exit handler", self.locate(event.function), unknown)
+        elif handler.registered.pid != event.pid:
+            handler = dataclasses.replace(handler)  # the parent's copy has not run
+        handler.run_time = event.t
+        running[event.caller] = handler

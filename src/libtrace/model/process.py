@@ -1,0 +1,130 @@
+"""One process, through its execs to its end."""
+
+from dataclasses import dataclass, field
+
+from libtrace import events
+from libtrace.model.image import Image, Vacated
+from libtrace.model.types import Lifetime, Location, Moment
+
+CRASH_SIGNALS = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGSYS"})
+FORMER_OWNERS_KEPT = 64
+
+
+@dataclass(eq=False, slots=True)
+class Crash:
+    """A fault, with what was known of its address at the time. It may have been survived."""
+
+    fault: events.Fault
+    moment: Moment
+    image: Image
+    target: Location | None  # the faulting address
+    former_owners: list[Vacated]  # of that address, latest first
+    python_finalized: bool | None
+    on_exiting_thread: bool
+
+    @classmethod
+    def observe(cls, fault: events.Fault, image: Image) -> "Crash":
+        owners: dict[tuple[int | None, int] | None, Vacated] = {}
+        for entry in image.vacated_at(fault.address) if fault.address is not None else ():
+            owners.setdefault((entry.library.file, entry.start) if entry.library else None, entry)
+            if len(owners) == FORMER_OWNERS_KEPT:
+                break
+        python_phases = [name for name, _ in image.phases if name.startswith("python") or name == "running"]
+        finalized = python_phases[-1:] == ["python-finalized"] if image.python and image.python.readable else None
+        target = None if fault.address is None else image.locate(fault.address)
+        moment = image.moment(fault)
+        return cls(fault, moment, image, target, list(owners.values()), finalized, fault.tid == image.exiting_thread)
+
+
+@dataclass(frozen=True, slots=True)
+class FailedLoad:
+    name: str | None
+    message: str
+    moment: Moment
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """A program that should have been traced, and was not."""
+
+    program: str
+    reason: str | None = None
+    remedy: str | None = None
+
+
+@dataclass(eq=False)
+class Process:
+    pid: int
+    parent: "Process | None"
+    argv: tuple[str, ...]
+    start_time: int
+    cwd: str | None = None
+    born: int | None = None
+    id: str = ""
+    images: list[Image] = field(default_factory=lambda: [Image()])
+    is_command: bool = False
+    is_helper: bool = False  # a child that only ran a program which is not followed
+    recorded: bool = False  # at any time
+    started_program: bool = False  # the host saw one start here
+    awaited: Gap | None = None  # the program at the gate, until its recording starts
+    gaps: list[Gap] = field(default_factory=list)
+    pending_exec: events.Exec | None = None  # until the new program reports, which one that is not followed never does
+    lost_records: bool = False
+    failed_loads: list[FailedLoad] = field(default_factory=list)
+    crashes: list[Crash] = field(default_factory=list)
+    exit_event: events.Exit | None = None
+    reaped: bool = False
+    end_time: int | None = None
+    status: int | None = None
+    signal: str | None = None
+
+    @property
+    def image(self) -> Image:
+        return self.images[-1]
+
+    @property
+    def lifetimes(self) -> list[Lifetime]:
+        """Leaves out what a failed load mapped, and what a child only inherited on its way to an exec."""
+        return [
+            library
+            for image in self.images
+            for library in image.lifetimes
+            if not library.rolled_back and not (library.inherited and library.exec_time is not None)
+        ]
+
+    def replace_image(self, time: int) -> None:
+        for library in self.image.lifetimes:
+            if library.unload_time is None:
+                library.exec_time = time
+        self.images.append(Image())
+        self.pending_exec = None
+
+    def end(self, time: int, status: int | None, signal: str | None) -> None:
+        self.end_time = time if self.end_time is None else self.end_time
+        self.status, self.signal = status, signal
+
+    @property
+    def fatal_crash(self) -> Crash | None:
+        """The fault that ended the process. Past a handler such as faulthandler, that is the one it was handling."""
+        last = next((crash for crash in self.crashes if not crash.fault.handled), None)
+        if last:
+            earlier = self.crashes[: self.crashes.index(last)]
+            return self._being_handled(last.fault, earlier) or last
+        if self.exit_event:
+            return self._being_handled(self.exit_event, self.crashes) if self.exit_event.status else None
+        # The handler restored the default action behind the C library's back, or faulted with the signal blocked.
+        if self.crashes and self.crashes[-1].fault.signal == self.signal and self.crashes[-1].image is self.image:
+            return self.crashes[-1]
+        return None
+
+    @staticmethod
+    def _being_handled(event: events.StackEvent, earlier: list[Crash]) -> Crash | None:
+        """The first of a chain of faults, each of which interrupted code that is still on the next one's stack."""
+        found, stack = None, event.native
+        for crash in reversed(earlier):
+            if crash.fault.tid != event.tid:
+                continue
+            if not crash.fault.native or crash.fault.native[0] not in (stack[1:] if found else stack):
+                break
+            found, stack = crash, crash.fault.native
+        return found

@@ -1,0 +1,187 @@
+"""A whole trace: sends each event to its process."""
+
+import re
+
+from libtrace import events
+from libtrace.model.image import file_name
+from libtrace.model.process import CRASH_SIGNALS, Crash, FailedLoad, Gap, Process
+from libtrace.model.types import ExitHandler, Lifetime, Location, Moment
+
+# By the numbers of the traced machine, which need not be this one's.
+_LINUX_SIGNALS = (
+    "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT "
+    "CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"
+)
+_SIGNAL_NAMES = dict(enumerate(_LINUX_SIGNALS.split(), start=1))
+_PYTHON_EXECUTABLE = re.compile(r"python(\d(\.\d+)?[dmt]*)?")
+
+Outcome = Moment | Lifetime | ExitHandler | Crash | None
+
+
+class Run:
+    def __init__(self, trace: str) -> None:
+        self.trace = trace
+        self.header = events.Header(format=events.FORMAT, version=events.FORMAT_VERSION)
+        self.end: events.End | None = None
+        self.processes: list[Process] = []
+        self.last_time = 0
+        self.damaged_records = 0
+        self.symbols: dict[tuple[int, int], events.Symbol] = {}
+        self.sources: dict[tuple[str, int], str] = {}
+        self.by_pid: dict[int, Process] = {}  # the latest with each
+
+    def symbol(self, location: Location) -> events.Symbol | None:
+        key = location.symbol_key
+        return self.symbols.get(key) if key else None
+
+    def apply(self, event: events.Event) -> Outcome:
+        """Return what the event added to the model, where that has addresses or lines to look up."""
+        self.last_time = max(self.last_time, event.t)
+        match event:
+            case events.Reaped():
+                self._reap(event)
+            case events.ProcessEvent():
+                process = self._process_for(event)
+                return self._apply_to_image(process, event) or self._apply_to_process(process, event)
+            case events.Symbol():
+                self.symbols[event.file, event.offset] = event
+            case events.SourceLine():
+                self.sources[event.path, event.line] = event.text
+            case events.Header():
+                self.header = event
+            case events.End():
+                self.end = event
+            case events.Damage():
+                self.damaged_records += 1
+        return None
+
+    def _process_for(self, event: events.ProcessEvent) -> Process:
+        known = self.by_pid.get(event.pid)
+        if isinstance(event, events.Start):
+            if known and known.end_time is None and known.born in (None, event.born):
+                return known
+            parent = next((self.by_pid[pid] for pid in event.ancestors if pid in self.by_pid), None)
+            return self._add(Process(event.pid, parent, event.argv, event.t))
+        is_new_child = event.forked_from is not None and (
+            known is None or known.end_time is not None or isinstance(event, events.Fork)
+        )
+        if is_new_child and (parent := self.by_pid.get(event.forked_from or 0)):
+            child = Process(event.pid, parent, parent.argv, event.t, parent.cwd, recorded=True)
+            older = [
+                image for image in parent.images if image.lifetimes and image.lifetimes[0].load_time <= event.as_of
+            ]
+            child.images = [(older[-1] if older else parent.image).fork(event.as_of)]
+            return self._add(child)
+        return known or self._add(Process(event.pid, None, (), event.t))
+
+    def _add(self, process: Process) -> Process:
+        self.processes.append(process)
+        self.by_pid[process.pid] = process
+        return process
+
+    def _reap(self, event: events.Reaped) -> None:
+        signal = event.signal
+        if isinstance(signal, int):
+            signal = f"SIG{_SIGNAL_NAMES.get(signal, signal)}"
+        child = self.by_pid.get(event.child)
+        if child and not child.reaped:
+            child.end(event.t, event.status, signal)
+            child.reaped = True
+
+    @staticmethod
+    def _apply_to_image(process: Process, event: events.ProcessEvent) -> Outcome:
+        image = process.image
+        match event:
+            case events.HandlerRegistered():
+                return image.register_handler(event)
+            case events.HandlerRun():
+                image.run_handler(event)
+            case events.Map():
+                image.map(event)
+            case events.Unmap():
+                return image.unmap(event)
+            case events.OpenRequest():
+                image.request_open(event)
+            case events.CloseRequest():
+                image.request_close(event)
+            case events.Loading():
+                return image.begin_load(event)
+            case events.Unloading():
+                image.begin_unload(event)
+            case events.RangeReused():
+                image.reuse_range(event)
+            case events.Phase():
+                image.enter_phase(event)
+            case events.Interpreter():
+                image.python = event
+        return None
+
+    def _apply_to_process(self, process: Process, event: events.ProcessEvent) -> Outcome:
+        match event:
+            case events.Launch():
+                process.argv, process.cwd = self.header.command, self.header.cwd
+                process.pending_exec = events.Exec(t=event.t, path=next(iter(process.argv), "?"))
+                process.is_command = True
+            case events.Start():
+                self._start_program(process, event)
+            case events.Recording():
+                process.recorded, process.awaited = True, None
+            case events.Untraced():
+                process.gaps.append(Gap(_program_name(process), event.reason, event.remedy))
+                process.awaited = None
+            case events.RecordsLost():
+                process.lost_records = True
+            case events.Exec():
+                process.pending_exec = event
+            case events.ExecFailed():
+                process.pending_exec = None
+            case events.Exit():
+                process.exit_event = event
+                process.end(event.t, event.status, None)
+            case events.OpenFailed():
+                message = ": ".join(part for part in (event.object, event.text, event.code_text) if part)
+                moment = process.image.moment(event)
+                process.failed_loads.append(FailedLoad(process.image.fail_load(event.tid), message, moment))
+                return moment
+            case events.Fault():
+                process.crashes.append(Crash.observe(event, process.image))
+                if not event.handled:
+                    process.end(event.t, None, event.signal)
+                return process.crashes[-1]
+        return None
+
+    @staticmethod
+    def _start_program(process: Process, event: events.Start) -> None:
+        if process.awaited:
+            process.gaps.append(process.awaited)
+        process.replace_image(process.pending_exec.t if process.pending_exec else event.t)
+        process.argv, process.cwd, process.born = event.argv, event.cwd, event.born
+        process.started_program = True
+        process.awaited = None if event.skipped else Gap(_program_name(process), "its recording did not start")
+
+    def settle(self) -> None:
+        """Draw the conclusions that need the whole trace. Call it once, after the last event."""
+        for process in self.processes:
+            # One that is killed on its way to the gate has run none of its own code, so nothing was missed.
+            cut_off = process.signal is not None and process.signal not in CRASH_SIGNALS and not process.is_command
+            if process.awaited and not cut_off:
+                process.gaps.append(process.awaited)
+            if pending := process.pending_exec:
+                if not cut_off and self._is_followed(process, pending.path):
+                    process.gaps.append(Gap(file_name(pending.path)))
+                if not process.is_command or process.started_program:
+                    process.argv = (pending.path,)
+                process.replace_image(pending.t)
+                process.is_helper = not (process.is_command or process.gaps or process.lifetimes or process.crashes)
+        for process in self.processes:
+            while process.parent and process.parent.is_helper:
+                process.parent = process.parent.parent
+        self.processes = [process for process in self.processes if not process.is_helper]
+
+    def _is_followed(self, process: Process, path: str) -> bool:
+        is_python = _PYTHON_EXECUTABLE.fullmatch(file_name(path)) is not None
+        return process.is_command or self.header.children == "all" or is_python
+
+
+def _program_name(process: Process) -> str:
+    return file_name(next(iter(process.argv), "?"))

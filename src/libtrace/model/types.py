@@ -1,0 +1,102 @@
+"""Libraries, places in them, and moments in a thread's life. Times are nanoseconds since the run began."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from libtrace.events import PythonFrame
+
+_STANDARD_LIBRARY = re.compile(r"^<frozen |/lib(64)?/python3(\.\d+t?/(?!(site|dist)-packages/)|\d+t?\.zip/)")
+
+
+@dataclass(eq=False, slots=True)
+class Lifetime:
+    """A library, from one map to its unmap."""
+
+    name: str
+    path: str | None
+    role: str | None
+    file: int | None
+    build_id: str | None
+    base: int
+    start: int
+    end: int
+    load_time: int
+    load: "Moment | None"  # None for what the program was started with
+    requested: "str | None" = None  # for a dependency, the library that was asked for
+    unload_time: int | None = None
+    unload: "Moment | None" = None
+    closed: str | None = None  # for a dependency, the library whose close took it along
+    exec_time: int | None = None
+    inherited: bool = False
+    rolled_back: bool = False  # mapped by a load that then failed
+
+    @property
+    def is_system(self) -> bool:
+        """Whether its frames only pass on someone else's request."""
+        return self.role in ("loader", "libc", "kernel")
+
+
+class Location(NamedTuple):
+    """An address, with the library that was there at the time."""
+
+    address: int
+    library: Lifetime | None
+    is_return: bool = False
+
+    @property
+    def offset(self) -> int | None:
+        return self.address - self.library.base if self.library else None
+
+    @property
+    def symbol_key(self) -> tuple[int, int] | None:
+        """The file and offset to look up. A return address may lie just past the function that made the call."""
+        if self.library is None or self.library.file is None:
+            return None
+        return self.library.file, self.address - self.library.base - self.is_return
+
+    @property
+    def is_system(self) -> bool:
+        return self.library is not None and self.library.is_system
+
+
+@dataclass(eq=False, slots=True)
+class ExitHandler:
+    kind: str
+    function: Location
+    registered: "Moment"
+    run_time: int | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Moment:
+    """What one thread was doing. Both stacks are innermost first."""
+
+    time: int
+    pid: int
+    thread: int
+    python: tuple[PythonFrame, ...]
+    native: tuple[Location, ...]
+    phase: str | None  # of shutdown
+    handler: ExitHandler | None  # the innermost one on the stack
+    handler_depth: int = 0  # the native frames inside it; 0 if it has left by a tail call
+
+    @property
+    def user_frames(self) -> list[PythonFrame]:
+        return [frame for frame in self.python if not _STANDARD_LIBRARY.search(frame.path)]
+
+    @property
+    def native_callers(self) -> list[Location]:
+        """The native frames outside the loader and the C library, with a handler that left no frame put back."""
+        frames = list(self.native)
+        if self.handler and all(frame.is_system for frame in frames[: self.handler_depth]):
+            frames.insert(self.handler_depth, self.handler.function)
+        return [frame for frame in frames if not frame.is_system]
+
+    @property
+    def called_by_loader(self) -> Location | None:
+        """The innermost constructor or destructor of a library on the stack."""
+        for inner, outer in zip(self.native, self.native[1:], strict=False):
+            if outer.library and outer.library.role == "loader" and not inner.is_system:
+                return inner
+        return None

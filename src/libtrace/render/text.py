@@ -1,0 +1,110 @@
+"""The summary that ends a run, and the full text report."""
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from libtrace.findings import Finding, Process, Report, Run
+from libtrace.render import words
+from libtrace.render.words import printable
+
+LABEL_WIDTH = 11
+SUMMARY_FRAMES = 8
+COLOURS = {"error": "\x1b[1;31m", "warning": "\x1b[1;33m", "note": "\x1b[1;36m"}
+RESET = "\x1b[0m"
+
+
+@dataclass(frozen=True)
+class Style:
+    colour: bool = False
+    width: int = 120
+
+
+def _row(label: str, text: str, style: Style) -> Iterator[str]:
+    lines = textwrap.wrap(
+        printable(text), max(style.width - LABEL_WIDTH - 2, 30), break_long_words=False, break_on_hyphens=False
+    )
+    yield from _rows(label, lines)
+
+
+def _rows(label: str, lines: list[str]) -> Iterator[str]:
+    for number, line in enumerate(lines):
+        yield f"  {printable(label) if number == 0 else '':<{LABEL_WIDTH - 1}} {printable(line)}"
+
+
+def _history(finding: Finding) -> Iterator[str]:
+    where_width = max((len(step.where) for step in finding.history if step.source), default=0)
+    for step in finding.history:
+        where = f"{step.where:<{where_width}}   {step.source}" if step.source else step.where
+        yield from _rows(
+            words.moment(step.time), [f"{step.event:<10} {where}", *(f"{'':<13}{line}" for line in step.context)]
+        )
+
+
+def _finding(finding: Finding, report: Report, style: Style, *, frames: int | None) -> Iterator[str]:
+    """`frames` limits each stack."""
+    title = f"{finding.severity}[{finding.rule}]"
+    yield f"{COLOURS[finding.severity] + title + RESET if style.colour else title}: {printable(finding.message)}"
+    facts = [line for detail in finding.details for line in _row(detail.label, detail.text, style)]
+    if affected := words.affected_processes(finding, report):
+        facts += _row("process", affected, style)
+    stacks = [
+        line
+        for label, lines in words.stack_lines(finding).items()
+        for line in _rows(label, lines[:frames] + (["..."] if frames and len(lines) > frames else []))
+    ]
+    for block in (facts, list(_history(finding)), stacks, list(_row("fix", finding.fix or "", style))):
+        if block:
+            yield from ("", *block)
+
+
+def _survivors(report: Report) -> Iterator[str]:
+    alive = {process for run in report.runs for process in run.survivors}
+    for process in report.processes:
+        if process.id in alive:
+            yield printable(f"Still running at the end: {words.command_line(process.argv)} (pid {process.pid})")
+
+
+def render_summary(report: Report, style: Style) -> str:
+    """For one run. A healthy one gets one line."""
+    run = report.runs[0]
+    loud = [finding for finding in report.findings if finding.severity != "note"]
+    gaps = [finding.message for finding in report.findings if finding.rule == "incomplete-trace"]
+    headline = printable(f"libtrace: {words.run_headline(run, report)}")
+    closing = printable(f"{words.totals(report)}. Trace: {run.trace}")
+    remarks = [*(printable(f"Incomplete trace: {gap}.") for gap in gaps), *_survivors(report)]
+    if not loud:
+        verdict = "" if gaps else "No faults; "
+        return "\n".join([f"{headline}. {verdict}{closing}", *(f"libtrace: {remark}" for remark in remarks)]) + "\n"
+    lines = [headline]
+    for finding in loud:
+        lines += ["", *_finding(finding, report, style, frames=SUMMARY_FRAMES if finding.rule == "crash" else 0)]
+    return "\n".join([*lines, "", *remarks, closing]) + "\n"
+
+
+def _process(process: Process, run: Run) -> Iterator[str]:
+    yield f"Process {process.id}: {words.process_headline(process)}"
+    libraries = words.own_libraries(process)
+    if inherited := len(process.libraries) - len(libraries):
+        yield f"  {words.counted(inherited, 'library', 'libraries')} inherited at the fork"
+    for library in libraries:
+        loaded = f"  loaded at {words.short_site(library.load_site, run)}" if library.load_site else ""
+        yield f"  {words.moment(library.load_time):>9}  {library.path or library.name}{loaded}"
+        if library.unload_time is not None:
+            yield f"  {words.moment(library.unload_time):>9}    unloaded at {words.short_site(library.unload_site, run) or '?'}"
+    for load in process.failed_loads:
+        yield f"  {words.moment(load.time):>9}  failed at {words.short_site(load.site, run) or '?'}: {load.message}"
+    for phase in process.phases:
+        yield f"  {words.moment(phase.time):>9}  shutdown phase: {phase.name}"
+
+
+def render_text(report: Report, style: Style) -> str:
+    lines = [printable(words.run_headline(run, report)) for run in report.runs]
+    lines += [f"{words.totals(report)}.{'' if report.findings else ' No findings.'}", *_survivors(report)]
+    for finding in report.findings:
+        lines += ["", *_finding(finding, report, style, frames=None)]
+    processes = {process.id: process for process in report.processes}
+    for run in report.runs:
+        for process_id in run.processes:
+            lines += ["", *map(printable, _process(processes[process_id], run))]
+    return "\n".join(lines) + "\n"

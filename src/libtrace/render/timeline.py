@@ -1,0 +1,60 @@
+"""The report as Trace Event JSON, for Perfetto and chrome://tracing."""
+
+import itertools
+from collections.abc import Iterator
+
+from libtrace.findings import Finding, Process, Report
+from libtrace.render import words
+from libtrace.render.json import render_json
+
+TraceEvent = dict[str, object]
+
+
+def _event(phase: str, name: str, category: str, track: int, seconds: float, **more: object) -> TraceEvent:
+    return {"ph": phase, "name": name, "cat": category, "pid": track, "tid": track, "ts": round(seconds * 1e6), **more}
+
+
+def _process_events(process: Process, track: int, run_end: float, ids: Iterator[int]) -> Iterator[TraceEvent]:
+    title = f"{words.command_line(process.argv)} (pid {process.pid})"
+    yield _event("M", "process_name", "__metadata", track, 0, args={"name": title})
+    end = run_end if process.end_time is None else process.end_time
+    for library in process.libraries:
+        # Lifetimes overlap without nesting, which only async slices may do.
+        slice_id = {"local": f"{next(ids):#x}"}
+        start = max(library.load_time or 0, process.start_time)
+        stop = next(time for time in (library.unload_time, library.exec_time, end) if time is not None)
+        facts = {"path": library.path, "load_site": library.load_site, "unload_site": library.unload_site}
+        yield _event("b", library.name, "library", track, start, id2=slice_id, args=facts)
+        yield _event("e", library.name, "library", track, max(start, stop), id2=slice_id)
+    for phase in process.phases:
+        yield _event("i", phase.name, "shutdown", track, phase.time, s="p")
+    for load in process.failed_loads:
+        facts = {"message": load.message, "site": load.site}
+        yield _event("i", f"failed: {load.name or load.message}", "failed-load", track, load.time, s="p", args=facts)
+
+
+def _finding_mark(finding: Finding, process: Process, track: int) -> TraceEvent:
+    own_time = finding.time if process.id in finding.processes[:1] else None
+    time = next(time for time in (own_time, process.end_time, process.start_time) if time is not None)
+    facts = {"severity": finding.severity, "library": finding.library, "symbol": finding.symbol, "fix": finding.fix}
+    return _event("i", f"{finding.rule}: {finding.message}", "finding", track, time, s="p", args=facts)
+
+
+def render_timeline(report: Report) -> str:
+    processes = {process.id: process for process in report.processes}
+    # A track takes its process's pid, unless an earlier process had the same.
+    spare = itertools.count(max((process.pid for process in report.processes), default=0) + 1)
+    tracks = {
+        process.id: process.pid if process.id == str(process.pid) else next(spare) for process in report.processes
+    }
+    ids = itertools.count(1)
+    events = [
+        event
+        for run in report.runs
+        for process_id in run.processes
+        for event in _process_events(processes[process_id], tracks[process_id], run.duration, ids)
+    ]
+    for finding in report.findings:
+        for process_id in finding.processes or list(processes)[:1]:
+            events.append(_finding_mark(finding, processes[process_id], tracks[process_id]))
+    return render_json({"traceEvents": events, "displayTimeUnit": "ms"}, indent=-1)

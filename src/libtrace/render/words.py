@@ -1,0 +1,93 @@
+"""Phrases that the text and Markdown formats share."""
+
+import itertools
+import re
+import shlex
+
+from libtrace.findings import Finding, Library, NativeFrame, Process, Report, Run
+
+LONGEST_COMMAND = 100
+# Control characters, line separators, and the marks that reorder text.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text from a traced program must not steer the terminal, or start a line of its own."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    return f"{count} {singular if count == 1 else plural or singular + 's'}"
+
+
+def command_line(argv: list[str]) -> str:
+    program = [re.split(r"[/\\]", argv[0])[-1]] if argv else ["?"]
+    line = " ".join(word if re.fullmatch(r"[^\s'\"]+", word) else shlex.quote(word) for word in [*program, *argv[1:]])
+    return line if len(line) <= LONGEST_COMMAND else line[: LONGEST_COMMAND - 3] + "..."
+
+
+def ending(process: Process) -> str:
+    if process.signal:
+        return f"was killed by {process.signal}"
+    return "was not seen to end" if process.exit is None else f"exited with status {process.exit}"
+
+
+def run_headline(run: Run, report: Report) -> str:
+    root = next((process for process in report.processes if process.id in run.processes[:1]), None)
+    if root is None:
+        return f"{command_line(run.command)} left no process in the trace"
+    duration = "" if root.end_time is None else f" after {root.end_time:.1f} s"
+    return f"{command_line(run.command or root.argv)} (pid {root.pid}) {ending(root)}{duration}"
+
+
+def process_headline(process: Process) -> str:
+    parent = f", child of {process.parent}" if process.parent else ""
+    untraced = "" if process.traced else ", not traced"
+    return f"{command_line(process.argv)} ({ending(process)}{parent}{untraced})"
+
+
+def totals(report: Report) -> str:
+    paths = {library.path or library.name for process in report.processes for library in process.libraries}
+    words = f"{counted(len(paths), 'library', 'libraries')} in {counted(len(report.processes), 'process', 'processes')}"
+    notes = sum(finding.severity == "note" for finding in report.findings)
+    return f"{words}, {counted(notes, 'note')}" if notes else words
+
+
+def affected_processes(finding: Finding, report: Report) -> str | None:
+    """None where it can only be the command itself."""
+    if not finding.processes or (len(report.runs) == 1 and finding.processes == report.runs[0].processes[:1]):
+        return None
+    first = next(process for process in report.processes if process.id == finding.processes[0])
+    more = f" and {len(finding.processes) - 8} more" if len(finding.processes) > 8 else ""
+    return f"{', '.join(finding.processes[:8])}{more}: {process_headline(first)}"
+
+
+def frame_words(frame: NativeFrame) -> str:
+    if frame.library is None or frame.offset is None:
+        return f"{frame.address:#x}"
+    place = f"{frame.library}+{frame.offset:#x}"
+    return f"{frame.symbol} ({place})" if frame.symbol else place
+
+
+def stack_lines(finding: Finding) -> dict[str, list[str]]:
+    """Both stacks, innermost first, with a recursion's repeats folded."""
+    python = [f"{line.path}:{line.line} in {line.function}" for line in finding.python_stack]
+    return {"native": _folded([frame_words(frame) for frame in finding.native_stack]), "Python": _folded(python)}
+
+
+def _folded(lines: list[str]) -> list[str]:
+    groups = [(line, len(list(repeats))) for line, repeats in itertools.groupby(lines)]
+    return [f"{line}, {count} times" if count > 1 else line for line, count in groups]
+
+
+def own_libraries(process: Process) -> list[Library]:
+    """What a forked child only inherited is listed under its parent."""
+    return [library for library in process.libraries if not library.inherited or library.unload_time is not None]
+
+
+def short_site(site: str | None, run: Run) -> str:
+    return (site or "").rpartition("-packages/")[2].removeprefix(f"{run.cwd}/")
+
+
+def moment(time: float | None) -> str:
+    return "" if time is None else f"{time:.3f} s"

@@ -1,0 +1,127 @@
+"""crash: a fatal signal that no other rule explains. It blames no unload."""
+
+import collections
+from collections.abc import Iterator
+
+from libtrace.findings import Detail, Finding, Step
+from libtrace.model import Crash, Location, Process, Run
+from libtrace.model.process import CRASH_SIGNALS
+from libtrace.rules import describe
+from libtrace.rules.faults import add_fault
+
+NULL_PAGE_SIZE = 4096
+# They abort on someone else's behalf, as for an exception that nobody caught.
+ABORT_CARRIERS = ("libstdc++", "libgcc_s", "libc++", "libunwind")
+SIGNAL_CAUSES = {
+    "SIGFPE": "an arithmetic fault, such as an integer division by zero",
+    "SIGILL": "an illegal instruction: code built for a newer processor, or a compiler's trap",
+    "SIGTRAP": "a breakpoint or trap instruction",
+    "SIGSYS": "a system call that a seccomp filter forbids",
+}
+
+
+def crash(run: Run) -> Iterator[Finding]:
+    for process in run.processes:
+        if fatal := process.fatal_crash:
+            yield _recorded_crash(run, process, fatal)
+        elif process.signal in CRASH_SIGNALS:
+            yield _unrecorded_crash(process)
+
+
+def _culprit(fatal: Crash) -> Location | None:
+    frames = fatal.moment.native
+    if fatal.fault.sender is not None:  # raised: the place is whoever asked libc for it
+        outside = [frame for frame in frames if not frame.is_system]
+        own = [frame for frame in outside if not (frame.library and frame.library.name.startswith(ABORT_CARRIERS))]
+        return next(iter(own or outside or frames), None)
+    if fatal.fault.stack_exhausted and frames:  # the last call is only the one that did not fit
+        counts = collections.Counter(frame.address for frame in frames)
+        return next((frame for frame in frames if counts[frame.address] > 2), frames[0])
+    if fatal.fault.access == "execute" and len(frames) > 1:  # no code is there: the place is what jumped
+        return fatal.moment.handler.function if fatal.moment.handler and fatal.moment.handler_depth == 1 else frames[1]
+    return frames[0] if frames else None
+
+
+def _memory_access(run: Run, fatal: Crash) -> str:
+    fault = fatal.fault
+    if fatal.target is None:
+        return "an access that the processor refused without an address: a wild pointer, or misaligned vector data"
+    verb = {"write": "a write to", "execute": "a jump to"}.get(fault.access or "", "a read of")
+    if fatal.target.address < NULL_PAGE_SIZE:
+        return f"{verb} {fatal.target.address:#x}, through a null pointer"
+    place = describe.exact_place(run, fatal.target) if fatal.target.library else f"{fatal.target.address:#x}"
+    if fault.signal == "SIGBUS":
+        return f"{verb} {place}, which its file no longer backs (truncated, or out of space)"
+    return f"{verb} {place}, {'where nothing is mapped' if fault.unmapped else 'which its protection forbids'}"
+
+
+def _explanation(run: Run, fatal: Crash, where: str) -> tuple[str, str, str | None]:
+    """The cause's name, the message, and the fault in words."""
+    fault = fatal.fault
+    if fault.stack_exhausted:
+        return "stack-overflow", f"the stack overflowed in {where}", f"{fault.signal} at the end of the thread's stack"
+    if fault.signal == "SIGABRT":
+        return "abort", f"{where} aborted the process", fault.message.strip() if fault.message else None
+    if fault.sender is not None:
+        return "raised", f"{where} raised {fault.signal}", None
+    return "fault", f"{fault.signal} in {where}", SIGNAL_CAUSES.get(fault.signal) or _memory_access(run, fatal)
+
+
+def _fix(cause: str, fatal: Crash, where: str) -> str:
+    if cause == "stack-overflow":
+        return "End the recursion, or give the thread a larger stack (ulimit -s, threading.stack_size)."
+    if fatal.python_finalized and any(map(describe.is_interpreter, fatal.moment.native[: fatal.moment.handler_depth])):
+        return "An exit handler used Python after it was finalized. Release its Python objects earlier, or leak them."
+    if fatal.moment.phase and not fatal.on_exiting_thread:
+        return "Stop and join this thread before the program exits."
+    if cause == "abort":
+        return "See the message that the program printed as it aborted, and the code that called abort."
+    return f"Check what was passed to {where}. If that is sound, send its maintainers this report."
+
+
+def _recorded_crash(run: Run, process: Process, fatal: Crash) -> Finding:
+    fault = fatal.fault
+    if fault.sender not in (None, process.pid):
+        sender = f"process {fault.sender}" if fault.sender else "a process outside its container"
+        finding = Finding(rule="crash", severity="error", message=f"{sender} sent {fault.signal}", cause="sent")
+        finding.fix = "The program did not fault by itself. Find out why that process, perhaps a watchdog, ended it."
+        return add_fault(finding, run, process, fatal, event="killed")
+    culprit = _culprit(fatal)
+    library = culprit.library if culprit else None
+    cause, message, words = _explanation(run, fatal, library.name if library else "code outside any library")
+    finding = Finding(rule="crash", severity="error", message=message, cause=cause, access=fault.access)
+    if words:
+        finding.details.append(Detail("message" if cause == "abort" else "fault", words))
+    if culprit:
+        finding.symbol, finding.offset = describe.symbol_name(run, culprit), culprit.offset
+        finding.details.append(Detail("in", describe.exact_place(run, culprit)))
+        outer = fatal.moment.native[fatal.moment.native.index(culprit) :] if culprit in fatal.moment.native else ()
+        if caller := next((frame for frame in outer if frame.library is not library and not frame.is_system), None):
+            finding.caller = describe.native_frame(run, caller)
+            if not describe.is_bridge(caller):
+                finding.details.append(Detail("from", describe.code(run, caller)))
+    if library:
+        finding.library, finding.path = library.name, library.path
+        finding.load_site = describe.site(run, library.load)
+        if library.load and not library.is_system:
+            finding.history = describe.lifetime_steps(run, library, process.pid)[:1]
+    finding.fix = _fix(cause, fatal, finding.symbol or finding.library or "the faulting code")
+    return add_fault(finding, run, process, fatal)
+
+
+def _unrecorded_crash(process: Process) -> Finding:
+    if process.recorded and not process.gaps and process.image.lifetimes:
+        why = "No signal handler could run: the thread had the signal blocked, or had no stack left for one."
+    else:
+        why = "The program was not being traced."
+    time = None if process.end_time is None else describe.seconds(process.end_time)
+    return Finding(
+        rule="crash",
+        severity="error",
+        message=f"{process.signal} killed the process, at a place that was not recorded",
+        fix=f"{why} A core dump (ulimit -c unlimited) or a debugger will show the place.",
+        processes=[process.id],
+        signal=process.signal,
+        time=time,
+        history=[Step(time=time, event="crashed", where="an unknown place")],
+    )

@@ -1,0 +1,42 @@
+"""incomplete-trace: something that should have been recorded was not, so silence proves nothing."""
+
+from collections.abc import Iterator
+
+from libtrace.findings import Finding
+from libtrace.model import Process, Run
+
+NEVER_REACHED = "it never loaded libtrace's gate"
+NEVER_REACHED_REMEDY = (
+    "A static, setuid or 32-bit program cannot be traced, nor one that starts after libtrace has ended. "
+    "Where there is a dynamically linked build, trace that."
+)
+FREE_SPACE = "Make room on the disk, or write the trace elsewhere with -o, and run it again."
+
+
+def _note(cause: str, message: str, fix: str | None, process: Process | None = None) -> Finding:
+    processes = [process.id] if process else []
+    return Finding(rule="incomplete-trace", severity="note", cause=cause, message=message, fix=fix, processes=processes)
+
+
+def incomplete_trace(run: Run) -> Iterator[Finding]:
+    if run.end is None:
+        fix = "The run is still going, libtrace was killed, or the file was cut. What it holds is reported."
+        yield _note("cut", "the trace stops before the end of the run", fix)
+    if count := run.damaged_records:
+        fix = "A writer was killed, the disk was full, or the file was edited. Every other record was read."
+        yield _note("damaged-records", f"{count} damaged record{'s' * (count > 1)} could not be read", fix)
+    for process in run.processes:
+        yield from _process_notes(process)
+
+
+def _process_notes(process: Process) -> Iterator[Finding]:
+    if process.lost_records:
+        yield _note("lost-records", "records could not be written to the trace", FREE_SPACE, process)
+    for gap in process.gaps:
+        remedy = gap.remedy if gap.reason else NEVER_REACHED_REMEDY
+        yield _note("untraced", f"{gap.program} was not traced: {gap.reason or NEVER_REACHED}", remedy, process)
+    for image in process.images:
+        if image.python and not image.python.readable:
+            python = f"Python {image.python.version}" if image.python.version else "this Python"
+            fix = "Libraries and crashes are still traced. For Python lines, use a usual build of CPython 3.8 to 3.14."
+            yield _note("python-frames", f"the frames of {python} cannot be read", fix, process)

@@ -1,0 +1,118 @@
+"""The trace of a run in progress: the host appends to it, and follows what every process appends."""
+
+import collections
+import contextlib
+import itertools
+import os
+import re
+import stat
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from libtrace.errors import LibtraceError
+from libtrace.events import Event
+from libtrace.tracefile.lines import EventDecoder
+
+PRIVATE = 0o600
+OPEN_FLAGS = os.O_RDWR | os.O_APPEND | getattr(os, "O_BINARY", 0)
+CHUNK_SIZE = 1024 * 1024
+
+
+def _unique_names(folder: Path, label: str, pid: int) -> Iterator[Path]:
+    stem = f"libtrace-{re.sub(r'[^A-Za-z0-9_.-]+', '_', label)[:60]}-{pid}"
+    yield folder / f"{stem}.jsonl"
+    yield from (folder / f"{stem}-{number}.jsonl" for number in itertools.count(2))
+
+
+class TraceFile:
+    """Opened before the program starts, so that a bad path stops nothing, and emptied only once it has started."""
+
+    def __init__(self, output: str | None, label: str, *, overwrite: bool) -> None:
+        self.origin = time.monotonic_ns()
+        self.write_error: str | None = None
+        self._label = label
+        self._is_new = True
+        self._decoder = EventDecoder()
+        self._read_up_to = 0
+        self._unwritten: collections.deque[Event] = collections.deque()
+        self._names_itself = not output or output.endswith(("/", os.sep)) or os.path.isdir(output)
+        self.path = Path(output or "")
+        try:
+            self._descriptor = self._create_in_folder() if self._names_itself else self._open_file(overwrite)
+        except OSError as error:
+            raise LibtraceError(
+                f"cannot write a trace to {output or 'the current folder'}: {error.strerror}",
+                remedy="Name a place that you can write to with -o FILE or -o FOLDER/.",
+            ) from None
+        self.status = os.fstat(self._descriptor)
+
+    def _create_in_folder(self) -> int:
+        self.path.mkdir(parents=True, exist_ok=True)
+        names = _unique_names(self.path, self._label, os.getpid())
+        while True:
+            self.path = next(names)
+            with contextlib.suppress(FileExistsError):
+                return os.open(self.path, OPEN_FLAGS | os.O_CREAT | os.O_EXCL, PRIVATE)
+
+    def _open_file(self, overwrite: bool) -> int:
+        with contextlib.suppress(FileExistsError):
+            return os.open(self.path, OPEN_FLAGS | os.O_CREAT | os.O_EXCL, PRIVATE)
+        self._is_new = False
+        if not (self.path.is_file() or self.path.is_char_device()):
+            raise LibtraceError(f"{self.path} is not a regular file", remedy="Name a file or a folder with -o.")
+        if not overwrite:
+            raise LibtraceError(f"{self.path} already exists", remedy="Add --force to overwrite it, or change -o.")
+        return os.open(self.path, OPEN_FLAGS)
+
+    @property
+    def _is_regular(self) -> bool:
+        return stat.S_ISREG(self.status.st_mode)
+
+    def discard(self) -> None:
+        """The program did not start."""
+        if self._is_new:
+            self.path.unlink(missing_ok=True)
+
+    def claim(self, pid: int) -> None:
+        """The program has started, with this pid."""
+        if not self._is_new and self._is_regular:
+            os.ftruncate(self._descriptor, 0)
+            with contextlib.suppress(OSError):  # another user's file
+                self.path.chmod(PRIVATE)
+        if self._names_itself:
+            name = next(_unique_names(self.path.parent, self._label, pid))
+            with contextlib.suppress(OSError):  # unlike a rename, a link never replaces another run's trace
+                os.link(self.path, name)
+                first_name, self.path = self.path, name
+                first_name.unlink()
+
+    def now(self) -> int:
+        return time.monotonic_ns() - self.origin
+
+    def append(self, event: Event) -> None:
+        """Safe from any thread. An event that does not fit on the disk still reaches `follow`."""
+        event.t = self.now()
+        line = msgspec.json.encode(event) + b"\n"
+        try:
+            written = os.write(self._descriptor, line)
+            if written < len(line):
+                self.write_error = "it could not grow"
+        except OSError as error:
+            written, self.write_error = 0, error.strerror
+        if written < len(line) or not self._is_regular:
+            self._unwritten.append(event)
+
+    def follow(self) -> Iterator[Event]:
+        """Yield what was appended since the last call."""
+        unwritten = len(self._unwritten)
+        size = os.fstat(self._descriptor).st_size
+        while self._read_up_to < size:
+            chunk = os.pread(self._descriptor, min(CHUNK_SIZE, size - self._read_up_to), self._read_up_to)
+            if not chunk:
+                break
+            self._read_up_to += len(chunk)
+            yield from self._decoder.feed(chunk)
+        yield from (self._unwritten.popleft() for _ in range(unwritten))
