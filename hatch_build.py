@@ -41,6 +41,7 @@ def bundle_agent(hooks: Path, system: str) -> bytes:
     os.environ["ADB_SERVER_SOCKET"] = f"localfilesystem:{nowhere}"
     os.environ["USBMUXD_SOCKET_ADDRESS"] = f"UNIX:{nowhere}"
     os.environ["DBUS_SYSTEM_BUS_ADDRESS"] = f"unix:path={nowhere}"
+    os.environ["XDG_CONFIG_HOME"] = nowhere
     import frida
 
     entry = hooks / "platform" / system / "agent.ts"

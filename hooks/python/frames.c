@@ -56,7 +56,7 @@ static i64 instruction_offset(const uptr *frame, uptr code) {
 /* The import machinery and the interpreter's own shims tell nothing of who asked. */
 static bool is_plumbing(const char *path) {
   return text_starts_with(path, "<frozen importlib") || text_equals(path, "<interpreter trampoline>") ||
-         text_equals(path, "<shim>");
+         text_equals(path, "<shim>") || text_equals(path, "__init__");
 }
 
 static bool record_frame(Record *record, const uptr *frame, uptr code) {

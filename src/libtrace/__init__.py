@@ -4,12 +4,12 @@ import os
 from typing import TYPE_CHECKING
 
 from libtrace.errors import LibtraceError
+from libtrace.version import __version__
 
 if TYPE_CHECKING:
     from libtrace.findings import Report
 
 __all__ = ["LibtraceError", "__version__", "analyze"]
-__version__ = "0.1.0"
 
 
 def analyze(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> "Report":

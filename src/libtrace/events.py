@@ -69,6 +69,7 @@ class StackEvent(ProcessEvent, kw_only=True):
 
     python: tuple[PythonFrame, ...] = ()
     native: tuple[int, ...] = ()
+    interrupted: tuple[int, ...] = ()  # the depths in `native` where a signal stopped the code; the rest made calls
 
 
 class Launch(ProcessEvent, tag="launch"):

@@ -147,7 +147,8 @@ void on_dlclose(Call *call) {
  */
 void loader_calibrate(void) {
   enum { RTLD_LAZY = 1 };
-  loader.describe_errno = (const char *(*)(int))libc_export("strerrordesc_np");
+  uptr untranslated = libc_export("strerrordesc_np"); /* from glibc 2.32 */
+  loader.describe_errno = (const char *(*)(int))(untranslated ? untranslated : libc_export("strerror"));
   loader.is_calibrating = true;
   ((void *(*)(const char *, int))libc_export("dlopen"))("/dev/null/libtrace", RTLD_LAZY);
   loader.is_calibrating = false;
@@ -163,7 +164,7 @@ void on_loader_error(Call *call) {
   record_text(&record, "object", exception[0]);
   record_text(&record, "text", exception[1]);
   record_number(&record, "code", error);
-  record_text(&record, "code_text", error && loader.describe_errno ? loader.describe_errno(error) : NULL);
+  record_text(&record, "code_text", error ? loader.describe_errno(error) : NULL);
   record_python_stack(&record);
   record_callers(&record, call);
   record_end(&record);

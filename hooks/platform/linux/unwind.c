@@ -277,15 +277,21 @@ static bool step_without_tables(Unwinder *unwinder, uptr *registers, bool was_in
   return is_return_address(unwinder, registers[RIP]);
 }
 
-/* Adds "native": [address, ...], innermost first. All are return addresses, but for one that a signal interrupted. */
+/*
+ * Adds "native": [address, ...], innermost first. Those are return addresses, except at the depths that "interrupted"
+ * lists, where a signal stopped the code.
+ */
 void record_native_stack(Record *record, uptr *registers, bool after_fault) {
   Unwinder *unwinder = (Unwinder *)record->scratch;
   bool was_interrupted = after_fault, has_caller = true;
+  u8 interruptions[8];
+  int interruption_count = 0;
   unwinder->block_address = 1;
   unwinder->checks_tables = after_fault;
   record_open(record, "native", '[');
-  for (int left = after_fault ? FAULT_FRAMES_RECORDED : CALLERS_RECORDED; left-- && has_caller;) {
+  for (int depth = 0; depth < (after_fault ? FAULT_FRAMES_RECORDED : CALLERS_RECORDED) && has_caller; depth++) {
     record_number(record, NULL, registers[RIP]);
+    if (was_interrupted && interruption_count < COUNT(interruptions)) interruptions[interruption_count++] = depth;
     unwinder->failed = unwinder->is_signal_frame = false;
     if (find_row(unwinder, registers[RIP] - !was_interrupted)) {
       has_caller = step_by_row(unwinder, registers);
@@ -296,6 +302,10 @@ void record_native_stack(Record *record, uptr *registers, bool after_fault) {
       was_interrupted = false;
     }
   }
+  record_close(record, ']');
+  if (!interruption_count) return;
+  record_open(record, "interrupted", '[');
+  for (int index = 0; index < interruption_count; index++) record_number(record, NULL, interruptions[index]);
   record_close(record, ']');
 }
 

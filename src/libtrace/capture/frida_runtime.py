@@ -7,6 +7,8 @@ _NOWHERE = "/proc/self/libtrace-no-device"
 os.environ["ADB_SERVER_SOCKET"] = f"localfilesystem:{_NOWHERE}"
 os.environ["USBMUXD_SOCKET_ADDRESS"] = f"UNIX:{_NOWHERE}"
 os.environ["DBUS_SYSTEM_BUS_ADDRESS"] = f"unix:path={_NOWHERE}"
+# It would also leave a pairing identity for them in ~/.config/frida.
+os.environ["XDG_CONFIG_HOME"] = _NOWHERE
 
 import frida  # noqa: E402
 

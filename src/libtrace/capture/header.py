@@ -6,11 +6,11 @@ import socket
 import sys
 import time
 
-import libtrace
 from libtrace import events
 from libtrace.capture.interface import RunOptions
 from libtrace.privacy import mask_arguments, readable
 from libtrace.tracefile import TraceFile
+from libtrace.version import __version__
 
 
 def begin_trace(trace: TraceFile, options: RunOptions, pid: int) -> None:
@@ -22,7 +22,7 @@ def begin_trace(trace: TraceFile, options: RunOptions, pid: int) -> None:
         events.Header(
             format=events.FORMAT,
             version=events.FORMAT_VERSION,
-            libtrace=libtrace.__version__,
+            libtrace=__version__,
             platform=sys.platform,
             host=readable(socket.gethostname()),
             started=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),

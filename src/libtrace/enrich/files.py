@@ -1,18 +1,33 @@
 """Keeps the very files that a run loaded within reach, even after they are deleted or written over."""
 
 import contextlib
+import io
 import os
 import threading
+from collections.abc import Callable
 from typing import BinaryIO, NamedTuple
 
 from libtrace.binaries import Binary, read_binary
 from libtrace.model import Lifetime
+
+LARGEST_COPY = 16 * 1024 * 1024
 
 
 class _Held(NamedTuple):
     stream: BinaryIO
     size: int
     modified: int
+
+
+def _read_unchanged(held: _Held, release: Callable[[], None]) -> Binary | None:
+    # Copying a small file is quicker than parsing it, and a program waits in dlclose for this.
+    copy = io.BytesIO(held.stream.read()) if held.size <= LARGEST_COPY else None
+    binary = None if copy else read_binary(held.stream)
+    status = os.fstat(held.stream.fileno())
+    release()
+    if (status.st_size, status.st_mtime_ns) != (held.size, held.modified):
+        return None
+    return read_binary(copy) if copy else binary
 
 
 class LibraryFiles:
@@ -34,15 +49,12 @@ class LibraryFiles:
     def held_count(self) -> int:
         return len(self._held)
 
-    def preserve(self, file: int) -> Binary | None:
-        """Read a held file now, and let go of it."""
+    def preserve(self, file: int, release: Callable[[], None] = lambda: None) -> Binary | None:
+        """Read a held file now, and let go of it. Calls `release` as soon as the file may change."""
         with self._lock:
             if held := self._held.pop(file, None):
-                with held.stream:
-                    binary = read_binary(held.stream)
-                    status = os.fstat(held.stream.fileno())
-                if (status.st_size, status.st_mtime_ns) == (held.size, held.modified):
-                    self._read[file] = binary
+                with held.stream, contextlib.suppress(OSError):
+                    self._read[file] = _read_unchanged(held, release)
             return self._read.get(file)
 
     def read_by_path(self, library: Lifetime) -> Binary | None:

@@ -87,9 +87,8 @@ class Image:
         return Location(address, self.library_at(address - is_return), is_return)
 
     def moment(self, event: events.StackEvent) -> Moment:
-        interrupted = isinstance(event, events.Fault)
         native = tuple(
-            self.locate(address, is_return=depth > 0 or not interrupted) for depth, address in enumerate(event.native)
+            self.locate(address, is_return=depth not in event.interrupted) for depth, address in enumerate(event.native)
         )
         moment = Moment(event.t, event.pid, event.tid, event.python, native, self.phase, None)
         running = self._running.get(event.tid, {})

@@ -22,6 +22,11 @@ class Crash:
     python_finalized: bool | None
     on_exiting_thread: bool
 
+    @property
+    def entered_by_signal(self) -> bool:
+        """Whether the kernel called the faulting code: under it are the way back from a handler, and stopped code."""
+        return 2 in self.fault.interrupted
+
     @classmethod
     def observe(cls, fault: events.Fault, image: Image) -> "Crash":
         owners: dict[tuple[int | None, int] | None, Vacated] = {}
@@ -64,6 +69,7 @@ class Process:
     images: list[Image] = field(default_factory=lambda: [Image()])
     is_command: bool = False
     is_helper: bool = False  # a child that only ran a program which is not followed
+    shared_memory: bool = False  # made by vfork or a bare clone, as for an exec
     recorded: bool = False  # at any time
     started_program: bool = False  # the host saw one start here
     awaited: Gap | None = None  # the program at the gate, until its recording starts
@@ -120,11 +126,12 @@ class Process:
     @staticmethod
     def _being_handled(event: events.StackEvent, earlier: list[Crash]) -> Crash | None:
         """The first of a chain of faults, each of which interrupted code that is still on the next one's stack."""
-        found, stack = None, event.native
+        found, stopped = None, {event.native[depth] for depth in event.interrupted if depth < len(event.native)}
         for crash in reversed(earlier):
             if crash.fault.tid != event.tid:
                 continue
-            if not crash.fault.native or crash.fault.native[0] not in (stack[1:] if found else stack):
+            native = crash.fault.native
+            if not native or native[0] not in stopped:
                 break
-            found, stack = crash, crash.fault.native
+            found, stopped = crash, {native[depth] for depth in crash.fault.interrupted if 0 < depth < len(native)}
         return found

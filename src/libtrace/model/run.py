@@ -67,6 +67,7 @@ class Run:
         )
         if is_new_child and (parent := self.by_pid.get(event.forked_from or 0)):
             child = Process(event.pid, parent, parent.argv, event.t, parent.cwd, recorded=True)
+            child.shared_memory = not isinstance(event, events.Fork)
             older = [
                 image for image in parent.images if image.lifetimes and image.lifetimes[0].load_time <= event.as_of
             ]
@@ -173,6 +174,8 @@ class Run:
                     process.argv = (pending.path,)
                 process.replace_image(pending.t)
                 process.is_helper = not (process.is_command or process.gaps or process.lifetimes or process.crashes)
+            elif process.shared_memory and not process.started_program and not process.crashes:
+                process.is_helper = all(library.inherited for library in process.lifetimes)  # its exec failed
         for process in self.processes:
             while process.parent and process.parent.is_helper:
                 process.parent = process.parent.parent

@@ -91,7 +91,8 @@ def _process(process: Process, run: Run) -> Iterator[str]:
         loaded = f"  loaded at {words.short_site(library.load_site, run)}" if library.load_site else ""
         yield f"  {words.moment(library.load_time):>9}  {library.path or library.name}{loaded}"
         if library.unload_time is not None:
-            yield f"  {words.moment(library.unload_time):>9}    unloaded at {words.short_site(library.unload_site, run) or '?'}"
+            where = words.short_site(library.unload_site, run) or "an unknown place"
+            yield f"  {words.moment(library.unload_time):>9}    unloaded at {where}"
     for load in process.failed_loads:
         yield f"  {words.moment(load.time):>9}  failed at {words.short_site(load.site, run) or '?'}: {load.message}"
     for phase in process.phases:

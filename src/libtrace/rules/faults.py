@@ -64,7 +64,12 @@ def add_fault(finding: Finding, run: Run, process: Process, crash: Crash, *, eve
     finding.python_finalized = crash.python_finalized
     finding.native_stack = [describe.native_frame(run, frame) for frame in moment.native]
     finding.python_stack = [describe.python_line(run, frame) for frame in moment.python]
-    finding.details += _shutdown_details(run, crash)
+    for detail in _shutdown_details(run, crash):
+        caller = Detail("from", describe.code(run, handler[0])) if handler and detail.label == "under" else None
+        if caller in finding.details:  # the handler is the caller: say so once
+            finding.details[finding.details.index(caller)] = Detail("from", detail.text)
+        else:
+            finding.details.append(detail)
     if moment.thread != process.pid:
         finding.details.append(Detail("thread", f"{moment.thread}, not the main thread"))
     finding.history.append(_last_step(run, crash, event))

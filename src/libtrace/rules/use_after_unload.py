@@ -68,6 +68,8 @@ def _message(name: str, access: str, caller: Location | None, crash: Crash) -> s
         return f"a thread returned into {name} after it was unloaded"
     if access == "execute":
         return f"a thread was running in {name} when it was unloaded"
+    if access == "call" and crash.entered_by_signal:
+        return f"a signal was delivered to a handler in {name} after it was unloaded"
     who = caller.library.name if caller and caller.library else "the program"
     if caller and describe.is_bridge(caller) and crash.moment.python:
         who = "Python code"
@@ -116,6 +118,8 @@ def _finding(run: Run, process: Process, crash: Crash, library: Lifetime, *, sur
     details = [Detail(ACCESS_LABELS.get(access, access), describe.exact_place(run, target))]
     if caller and describe.is_bridge(caller) and crash.moment.python:
         details.append(Detail("from", f"{describe.short_line(run, crash.moment.python[0])}, through a foreign call"))
+    elif access == "call" and crash.entered_by_signal:
+        details.append(Detail("from", "the kernel, as the handler of a signal"))
     elif caller:
         details.append(Detail("from", describe.code(run, caller)))
     details += _other_occupants(run, crash, library, target.address)

@@ -28,12 +28,11 @@ def _utf8_chunks(path: Path) -> Iterator[bytes]:
     try:
         with path.open("rb") as stream:
             first = stream.read(CHUNK_SIZE)
-            chunks = itertools.chain([first], iter(lambda: stream.read(CHUNK_SIZE), b""))
+            chunks: Iterator[bytes] = itertools.chain([first], iter(lambda: stream.read(CHUNK_SIZE), b""))
             encoding = json.detect_encoding(first)
-            if encoding == "utf-8":
-                yield from chunks
-            else:
-                yield from (text.encode() for text in codecs.iterdecode(chunks, encoding, errors="replace"))
+            if encoding != "utf-8":
+                chunks = (text.encode() for text in codecs.iterdecode(chunks, encoding, errors="replace"))
+            yield from (chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") for chunk in chunks)
     except OSError as error:
         raise LibtraceError(f"cannot read {path}: {error.strerror}", remedy=MAKE_A_TRACE) from None
 

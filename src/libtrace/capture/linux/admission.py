@@ -9,6 +9,7 @@ import psutil
 from libtrace import events
 from libtrace.capture.interface import RunOptions
 from libtrace.capture.linux.protocol import Arrival, GateFlags
+from libtrace.capture.linux.ptrace import require_ptrace
 from libtrace.errors import CannotTrace
 from libtrace.privacy import mask_arguments, readable, recorded_environment
 from libtrace.tracefile import TraceFile
@@ -37,9 +38,10 @@ class Admission:
             try:
                 return self._inject(arrival, is_waiting) if wanted else 0
             except CannotTrace as refusal:
-                self._trace.append(events.Untraced(pid=pid, reason=readable(str(refusal)), remedy=refusal.remedy))
-                if pid == self._command_pid and process.status() != psutil.STATUS_ZOMBIE:
-                    self._options.warn(f"the command runs untraced: {refusal}. {refusal.remedy}")
+                if process.status() != psutil.STATUS_ZOMBIE:
+                    self._trace.append(events.Untraced(pid=pid, reason=readable(str(refusal)), remedy=refusal.remedy))
+                    if pid == self._command_pid:
+                        self._options.warn(f"the command runs untraced: {refusal}. {refusal.remedy}")
         return 0
 
     def _is_wanted(self, arrival: Arrival, process: psutil.Process) -> bool:
@@ -54,6 +56,7 @@ class Admission:
             raise CannotTrace("it does not use glibc", remedy="Trace a build for glibc; musl is not supported.")
         if GateFlags.SANITIZER in arrival.flags:
             raise CannotTrace("it runs under a sanitizer", remedy="Trace a build without -fsanitize=address or thread.")
+        require_ptrace(arrival.pid)
         try:
             from libtrace.capture.linux.inject import inject
         except ImportError as error:

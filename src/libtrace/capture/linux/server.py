@@ -87,17 +87,19 @@ class Server:
             if kind == MessageKind.GATE:
                 self._injections.submit(self._open_gate, connection, Arrival(pid, GateFlags(values[0]), *values[1:]))
                 return
-            self._handle(kind, pid, values, descriptors)
+            self._handle(connection, kind, pid, values, descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
         connection.close()
 
-    def _handle(self, kind: int, pid: int, values: list[int], descriptors: list[int]) -> None:
+    def _handle(
+        self, connection: socket.socket, kind: int, pid: int, values: list[int], descriptors: list[int]
+    ) -> None:
         if kind == MessageKind.FILE_MAPPED and descriptors:
             if self._files.held_count() < self._descriptor_limit - SPARE_DESCRIPTORS:
                 self._files.hold(values[0], descriptors.pop(), values[1], values[2])
         elif kind == MessageKind.FILE_UNMAPPED:
-            self._files.preserve(values[0])
+            self._files.preserve(values[0], release=connection.close)
         elif kind == MessageKind.RECORDS_LOST:
             self._trace.append(events.RecordsLost(pid=pid))
 

@@ -1,0 +1,3 @@
+struct Layer {
+  virtual int forward(int input) = 0;
+};

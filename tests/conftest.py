@@ -1,0 +1,37 @@
+import pytest
+
+pytest.register_assert_rewrite("lab")
+from lab import KERNEL, REGISTRY, Lab  # noqa: E402
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path.resolve())
+
+
+@pytest.fixture
+def kernel(lab):
+    """libkernel.so, with `scale`."""
+    return lab.library("kernel", KERNEL)
+
+
+@pytest.fixture
+def registry(lab):
+    """libregistry.so, which keeps a callback in the global `saved`, and calls it from `fire`."""
+    return lab.library("registry", REGISTRY)
+
+
+@pytest.fixture(scope="session")
+def crashed(tmp_path_factory):
+    """One use-after-unload, for the tests that only read a trace."""
+    lab = Lab(tmp_path_factory.mktemp("crashed").resolve())
+    lab.library("kernel", KERNEL)
+    lab.library("registry", REGISTRY)
+    return lab.python("""
+        import atexit
+        registry = load("./libregistry.so")
+        kernel = load("./libkernel.so")
+        registry.keep(kernel.scale)
+        close(kernel._handle)
+        atexit.register(lambda: registry.fire(1))
+    """)

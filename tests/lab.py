@@ -1,0 +1,132 @@
+"""Builds real libraries and programs, and runs them under the real command line."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+
+import libtrace
+
+ROOT = Path(__file__).resolve().parent.parent
+LIBTRACE = [sys.executable, "-m", "libtrace"]
+TIMEOUT = 90
+# One line, so that a script's own lines keep their numbers.
+PRELUDE = (
+    "import ctypes, _ctypes, os, signal, sys, threading, time; "
+    "load = __import__('functools').partial(ctypes.CDLL); close = _ctypes.dlclose; "
+)
+KERNEL = "int scale(int x) { return 3 * x; }"
+REGISTRY = """
+    static int (*saved)(int);
+    void keep(int (*callback)(int)) { saved = callback; }
+    int fire(int x) { return saved(x) + 1; }
+"""
+
+
+def wait_until(condition, seconds=TIMEOUT):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.01)
+    return result
+
+
+@dataclass
+class Traced:
+    status: int
+    stdout: str
+    stderr: str
+    trace: Path
+
+    @cached_property
+    def report(self):
+        return libtrace.analyze(self.trace)
+
+    @property
+    def finding(self):
+        """The only one."""
+        assert len(self.report.findings) == 1, self.stderr
+        return self.report.findings[0]
+
+    @property
+    def root(self):
+        return self.report.processes[0]
+
+    def libraries(self, name, process=None):
+        return [library for library in (process or self.root).libraries if library.name == name]
+
+    def records(self, kind):
+        records = map(json.loads, self.trace.read_bytes().splitlines())
+        return [record for record in records if record["type"] == kind]
+
+
+class Lab:
+    def __init__(self, folder):
+        self.folder = folder
+        self.trace = folder / "trace.jsonl"
+
+    def compile(self, output, source, *flags, cxx=False):
+        compiler = "c++" if cxx else "cc"
+        if not shutil.which(compiler):
+            pytest.skip(f"install a {compiler} compiler")
+        language = ["-x", "c++" if cxx else "c", "-", "-x", "none"]
+        command = [compiler, "-O1", "-w", "-D_GNU_SOURCE", "-pthread", "-o", output, *language, *flags]
+        subprocess.run(command, input=source, text=True, cwd=self.folder, check=True)
+        return self.folder / output
+
+    def library(self, name, source, *flags, cxx=False):
+        return self.compile(f"lib{name}.so", source, "-shared", "-fPIC", *flags, cxx=cxx)
+
+    def script(self, source, name="main.py"):
+        """`load`, `close` and the usual modules are at hand."""
+        (self.folder / name).write_text(PRELUDE + "pass\n" + textwrap.dedent(source).strip() + "\n")
+        return name
+
+    def site(self, mark, name="main.py"):
+        """`path:line` of the script's line that ends in `# mark`."""
+        lines = (self.folder / name).read_text().splitlines()
+        [number] = [number for number, line in enumerate(lines, 1) if line.endswith(f"# {mark}")]
+        return f"{self.folder / name}:{number}"
+
+    def run(self, *command, **options):
+        options = {"cwd": self.folder, "capture_output": True, "timeout": TIMEOUT, **options}
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        return subprocess.run(command, text=True, errors="backslashreplace", check=False, **options)
+
+    def libtrace(self, *arguments, **options):
+        return self.run(*LIBTRACE, *arguments, **options)
+
+    def tracing(self, *command, flags=()):
+        return [*LIBTRACE, "run", "-o", str(self.trace), "--force", *flags, "--", *map(os.fspath, command)]
+
+    def traced(self, *command, flags=(), **options):
+        done = self.run(*self.tracing(*command, flags=flags), **options)
+        return Traced(done.returncode, done.stdout, done.stderr, self.trace)
+
+    def python(self, source, *, interpreter=sys.executable, **options):
+        return self.traced(interpreter, self.folder / self.script(source), **options)
+
+    def same_as_untraced(self, *command, **options):
+        plain = self.run(*command, **options)
+        traced = self.traced(*command, flags=["-q"], **options)
+        assert (traced.status, traced.stdout, traced.stderr) == (plain.returncode, plain.stdout, plain.stderr)
+        assert traced.root.traced
+        return traced
+
+    def python_same_as_untraced(self, source, **options):
+        return self.same_as_untraced(sys.executable, self.script(source), **options)
+
+    def start(self, source, flags=(), **options):
+        """Start a traced script, in a process group of its own, with pipes."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        command = self.tracing(sys.executable, "-u", self.script(source), flags=flags)
+        return subprocess.Popen(command, cwd=self.folder, text=True, start_new_session=True, **{**pipes, **options})

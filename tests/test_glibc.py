@@ -1,0 +1,51 @@
+"""Other versions of glibc, from the system roots in LIBTRACE_TEST_SYSROOTS."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from lab import KERNEL
+
+SYSROOTS = [Path(path) for path in os.environ.get("LIBTRACE_TEST_SYSROOTS", "").split(":") if path]
+PROGRAM = """
+    #include <dlfcn.h>
+    #include <gnu/libc-version.h>
+    #include <pthread.h>
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <sys/wait.h>
+    #include <unistd.h>
+    static int (*scale)(int);
+    static void last(void) { scale(1); }
+    static void *work(void *unused) { return unused; }
+    int main(void) {
+        pthread_t thread;
+        pthread_create(&thread, 0, work, 0);
+        pthread_join(thread, 0);
+        dlopen("libmissing.so.9", RTLD_NOW);
+        printf("%s\\n%s\\n", gnu_get_libc_version(), dlerror());
+        fflush(stdout);
+        void *kernel = dlopen("./libkernel.so", RTLD_NOW);
+        scale = dlsym(kernel, "scale");
+        dlclose(kernel);
+        if (fork() == 0) _exit(3);
+        wait(0);
+        atexit(last);
+    }
+"""
+
+
+@pytest.mark.parametrize("sysroot", SYSROOTS, ids=lambda sysroot: sysroot.parents[1].name)
+def test_crash_at_exit(lab, sysroot):
+    libraries = f"{sysroot}/lib64:{sysroot}/usr/lib64"
+    flags = [f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64", f"-L{sysroot}/usr/lib64", f"-L{sysroot}/lib64"]
+    loader = [f"-Wl,--dynamic-linker={sysroot}/lib64/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath,{libraries}"]
+    lab.library("kernel", KERNEL, *flags)
+    run = lab.same_as_untraced(lab.compile("app", PROGRAM, *flags, *loader, "-ldl"))
+    assert run.status == -signal.SIGSEGV
+    assert run.libraries("libc.so.6")[0].path.startswith(str(sysroot.resolve()))
+    assert (run.finding.rule, run.finding.symbol, run.finding.handler.symbol) == ("use-after-unload", "scale", "last")
+    assert run.finding.load_site == run.finding.unload_site == "app!main"
+    assert [load.message for load in run.root.failed_loads] == run.stdout.splitlines()[1:]
+    assert run.report.processes[1].exit == 3
