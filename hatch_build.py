@@ -31,7 +31,7 @@ def inline_includes(path: Path, seen: set[Path]) -> str:
 
 def join_recorder(hooks: Path, system: str) -> bytes:
     seen: set[Path] = set()
-    folders = [hooks, hooks / "python", hooks / "platform" / system]
+    folders = [hooks, hooks / "python", hooks / "platform" / system, hooks / "platform" / system / "audit"]
     return "".join(inline_includes(path, seen) for folder in folders for path in sorted(folder.glob("*.c"))).encode()
 
 

@@ -21,7 +21,7 @@ def without_what_varies(summary):
 def trace_sample(lab, name, path):
     shutil.copytree(ROOT / "samples", lab.folder / "samples", ignore=shutil.ignore_patterns("build"))
     (lab.folder / "python").symlink_to(os.path.realpath(sys.executable))
-    return lab.traced(lab.folder / "python", "train.py", cwd=lab.folder / "samples" / name, env={"PATH": path})
+    return lab.traced("python", "train.py", cwd=lab.folder / "samples" / name, env={"PATH": f"{lab.folder}:{path}"})
 
 
 @pytest.mark.parametrize("name", SAMPLES)

@@ -42,6 +42,13 @@ def test_one_destructor_unloads_what_a_later_one_needs(lab, kernel, optimization
     run = lab.python('load("./libengine.so").own_kernel()')
     assert run.finding.unload_site == "libengine.so!Handle::~Handle()"
     assert run.finding.handler.symbol == "Cache::~Cache()"
+    assert run.finding.holder.symbol == "cache"
+    assert run.finding.fix.startswith("Handle::~Handle() in libengine.so unloads the library before Cache::~Cache()")
+    order = [(step.symbol, step.unloaded, step.crashed) for step in run.root.shutdown if step.library == "libengine.so"]
+    assert order == [("Handle::~Handle()", ["libkernel.so"], False), ("Cache::~Cache()", [], True)]
+    for format_ in ("text", "markdown"):
+        text = lab.libtrace("report", run.trace, "--format", format_).stdout
+        assert text.index("in libengine.so: unloaded libkernel.so") < text.index("in libengine.so: crashed")
 
 
 def test_static_destructor_during_a_close(lab, kernel):

@@ -57,6 +57,7 @@ def test_stripped_library_gets_an_offset_and_no_nearest_export(lab, registry):
         registry.fire(1)
     """)
     assert_blames(run.finding, "libkernel.so", None, "call")
+    assert (run.finding.holder.library, run.finding.holder.symbol) == ("libregistry.so", "saved")
     assert f"libkernel.so+{run.finding.offset:#x}" in run.stderr
 
 
@@ -199,8 +200,8 @@ def test_thread_of_the_library(lab, body, access, flags):
     lab.library("worker", THREAD % body, *flags)
     run = lab.python(UNLOAD_UNDER_THREAD)
     assert (run.finding.rule, run.finding.symbol) == ("use-after-unload", "work")
-    # A loop that is the whole function faults at its first instruction, just as a call would.
-    assert run.finding.access in ({access} if body else {"execute", "call"})
+    # Where the loop is the whole function, only the audit tells the fault from a call, and it may come too late.
+    assert run.finding.access in ({access, "call"} if flags else {access})
     assert run.finding.thread != run.root.pid
     assert run.finding.unload_site == lab.site("unload")
 

@@ -33,6 +33,8 @@ class Header(Event, tag="trace", kw_only=True):
     command: tuple[str, ...] = ()
     cwd: str | None = None
     children: str | None = None
+    quarantine: bool = False
+    keep_loaded: tuple[str, ...] = ()
 
 
 class End(Event, tag="end"):
@@ -48,6 +50,7 @@ class Symbol(Event, tag="symbol"):
     offset: int = 0
     name: str | None = None
     function_start: bool = False
+    inside_function: bool = False  # past the start of a named one
 
 
 class SourceLine(Event, tag="source"):
@@ -166,6 +169,7 @@ class Map(ProcessEvent, tag="map"):
     base: int = 0
     start: int = 0
     end: int = 0
+    kept_by: tuple[int, ...] = ()  # indexes into the header's keep_loaded
 
 
 class Unmap(ProcessEvent, tag="unmap"):
@@ -192,6 +196,37 @@ class HandlerRun(ProcessEvent, tag="handler-run"):
     caller: int = 0  # on the stack for as long as the handler runs
 
 
+class CallbackRegistered(StackEvent, tag="callback"):
+    """A key destructor, a signal handler or a thread's routine, in a library that can be unloaded."""
+
+    kind: str = ""
+    holder: int = 0
+    function: int = 0
+
+
+class ReferenceFound(ProcessEvent, tag="reference"):
+    """Something points into a library that has just been recorded as unmapped."""
+
+    kind: str = ""
+    holder: int = 0  # a variable's address, a key, a signal, a handler's id or a thread's
+    target: int = 0
+    routine: int | None = None  # a thread's start routine
+    blocks_faults: bool = False  # no handler could record a fault in this thread
+
+
+class ReferenceCleared(ProcessEvent, tag="reference-cleared"):
+    kind: str = ""
+    holder: int = 0
+    target: int = 0
+
+
+class Audit(ProcessEvent, tag="audit"):
+    """The search for references after some unmaps is done."""
+
+    duration: int = 0
+    truncated: bool = False
+
+
 class Fault(StackEvent, tag="fault"):
     signal: str = ""
     handled: bool = False  # it went on to a handler of the program's
@@ -202,13 +237,14 @@ class Fault(StackEvent, tag="fault"):
     returned: bool = False  # the faulting instruction was reached by a return
     stack_exhausted: bool = False
     message: str | None = None
+    callee: int | None = None  # what the second frame had called
 
 
 EVENT_TYPES: tuple[type[Event], ...] = (
     *(Header, End, Symbol, SourceLine),
     *(Launch, Start, Recording, Untraced, RecordsLost, Fork, Exec, ExecFailed, Exit, Reaped, Interpreter, Phase),
     *(OpenRequest, CloseRequest, OpenFailed, Loading, Unloading, Map, Unmap, RangeReused),
-    *(HandlerRegistered, HandlerRun, Fault),
+    *(HandlerRegistered, HandlerRun, CallbackRegistered, ReferenceFound, ReferenceCleared, Audit, Fault),
 )
 
 

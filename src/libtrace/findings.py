@@ -31,7 +31,7 @@ class PythonLine(Struct, frozen=True, kw_only=True):
 
 
 class Holder(Struct, frozen=True, kw_only=True):
-    """What kept a stale pointer."""
+    """What kept a stale pointer. `library` and `symbol` name a global itself, or else whoever registered it."""
 
     kind: str
     library: str | None = None
@@ -94,6 +94,7 @@ class Library(Struct, kw_only=True):
     unload_time: float | None
     unload_site: str | None
     build_id: str | None = None
+    kept: bool = False  # by --keep-loaded
     inherited: bool = False  # from the parent, at a fork
     exec_time: float | None = None  # when an exec replaced the program that had loaded it
 
@@ -119,6 +120,20 @@ class ExitHandlers(Struct, kw_only=True):
 class PhaseStart(Struct, frozen=True):
     name: str
     time: float
+
+
+class ShutdownStep(Struct, kw_only=True):
+    """An exit handler, an uneventful row of them from one library, or an unload outside any (`count` is then 0)."""
+
+    time: float
+    phase: str
+    kind: str | None = None
+    library: str | None = None
+    symbol: str | None = None
+    site: str | None = None
+    count: int = 1
+    unloaded: list[str] = []
+    crashed: bool = False
 
 
 class Runtime(Struct, kw_only=True):
@@ -148,6 +163,7 @@ class Process(Struct, kw_only=True):
     failed_loads: list[FailedLoad] = []
     exit_handlers: list[ExitHandlers] = []
     phases: list[PhaseStart] = []
+    shutdown: list[ShutdownStep] = []
 
 
 class Run(Struct, kw_only=True):
@@ -162,6 +178,9 @@ class Run(Struct, kw_only=True):
     damaged_records: int
     processes: list[str]
     survivors: list[str]
+    quarantine: bool = False
+    keep_loaded: list[str] = []
+    unmatched_keep_loaded: list[str] = []
 
 
 class Report(Struct, kw_only=True):

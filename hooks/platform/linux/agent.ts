@@ -11,11 +11,12 @@ interface Settings {
   traceInode: string;
   clockOrigin: string;
   loaderDebug: string;
+  quarantine: boolean;
+  keepLoaded: number[][];
 }
 
 const LIBC_PROBES = {
   dlopen: "on_dlopen",
-  dlmopen: "on_dlmopen",
   dlclose: "on_dlclose",
   _dl_signal_exception: "on_loader_error",
   __cxa_finalize: "on_finalize",
@@ -28,6 +29,9 @@ const LIBC_PROBES = {
   waitid: "on_waitid",
   munmap: "on_munmap",
   mremap: "on_munmap",
+  pthread_key_create: "on_key_create",
+  pthread_key_delete: "on_key_delete",
+  pthread_create: "on_thread_create",
   __ctype_init: "on_thread_start",
 };
 
@@ -36,8 +40,15 @@ const ENTRIES = {
   signal_entry: "on_signal",
   cxa_handler_entry: "on_cxa_handler",
   on_exit_handler_entry: "on_on_exit_handler",
+  thread_routine_entry: "on_thread_routine",
   python_handler_entry: "on_python_handler",
 };
+
+function allocateText(bytes: number[]): NativePointer {
+  const text = Memory.alloc(bytes.length + 1);
+  text.writeByteArray([...bytes, 0]);
+  return text;
+}
 
 function findExport(recorder: Recorder, finder: string, name: string): NativePointer {
   return recorder.call(finder, Memory.allocUtf8String(name));
@@ -56,6 +67,7 @@ function probeLibc(recorder: Recorder): void {
     recorder.state(state).writePointer(makeEntry(recorder.address(handler), notifier));
   }
   recorder.state("libc_sigaction").writePointer(probe("sigaction", "on_sigaction"));
+  recorder.state("libc_dlmopen").writePointer(probe("dlmopen", "on_dlmopen"));
 }
 
 function probePython(recorder: Recorder): void {
@@ -70,8 +82,9 @@ rpc.exports = {
   /** Returns the address of the function that starts recording. Until it is called, the probes do nothing. */
   prepare(settings: Settings): string {
     const recorder = new Recorder(settings.source);
-    const tracePath = Memory.alloc(settings.tracePath.length + 1).writeByteArray([...settings.tracePath, 0]);
-    recorder.call("trace_file_choose", tracePath, ptr(settings.traceDevice), ptr(settings.traceInode));
+    recorder.call("trace_file_choose", allocateText(settings.tracePath), ptr(settings.traceDevice), ptr(settings.traceInode));
+    if (settings.quarantine) recorder.call("quarantine_turn_on");
+    for (const pattern of settings.keepLoaded) recorder.call("keep_loaded_add", allocateText(pattern));
     recorder.state("clock_origin").writePointer(ptr(settings.clockOrigin));
     if (recorder.call("libraries_prepare", ptr(settings.loaderDebug)).and(0xff).isNull()) {
       throw new Error("its loader keeps its libraries in a way that libtrace does not know");

@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
   ExitHandler *slots;
-  volatile uptr first_free;
+  volatile uptr first_free, limit;
   ExitHandler *python_handlers[PYTHON_HANDLER_CAPACITY];
   int python_handler_count;
   u64 last_python_stack;
@@ -35,10 +35,15 @@ static ExitHandler *take_handler_slot(uptr function, uptr argument) {
     if (atomic_swap_if(&exit_handlers.slots[index].function, 0, function) != 0) continue;
     exit_handlers.slots[index].argument = argument;
     exit_handlers.first_free = index + 1;
+    atomic_raise(&exit_handlers.limit, index + 1);
     return &exit_handlers.slots[index];
   }
   return NULL;
 }
+
+uptr exit_handler_limit(void) { return exit_handlers.limit; }
+
+uptr pending_exit_handler(uptr id) { return exit_handlers.slots[id].function; }
 
 /* Returns NULL if the handler is to be registered as it is. */
 static ExitHandler *record_registration(const Call *call, const char *kind) {

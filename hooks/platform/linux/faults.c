@@ -60,6 +60,7 @@ void on_sigaction(Call *call) {
   const Action *requested = (const Action *)call->registers[RSI];
   Action previous, *answer = (Action *)call->registers[RDX];
   if (records_active() && is_own_process()) python_record_phase(); /* Python resets SIGINT as it starts to finalize */
+  if (requested && records_active() && is_own_process()) note_signal_handler(call, signal, requested->handler);
   if (!faults.is_started || !crash_signal_name(signal) || libc_sigaction(signal, NULL, &previous) != 0) return;
   if (previous.handler == signal_entry) previous = faults.wanted[signal];
   int result = 0;
@@ -73,6 +74,12 @@ void on_sigaction(Call *call) {
   call_return(call, result);
 }
 
+uptr signal_handler(uptr signal) {
+  KernelAction action = {SIG_DFL, 0, 0, 0};
+  SYSCALL(SYS_RT_SIGACTION, signal, NULL, &action, 8);
+  return action.handler == signal_entry && crash_signal_name(signal) ? faults.wanted[signal].handler : action.handler;
+}
+
 static void record_memory_access(Record *record, const SignalInfo *info, const SignalContext *context) {
   enum { SEGV_MAPERR = 1, SI_KERNEL = 128, WRITE_FAULT = 2, FETCH_FAULT = 16 };
   u8 byte;
@@ -81,7 +88,8 @@ static void record_memory_access(Record *record, const SignalInfo *info, const S
   bool is_fetch = (context->error & FETCH_FAULT) || info->source.address == context->rip;
   record_number(record, "address", info->source.address);
   record_text(record, "access", is_fetch ? "execute" : context->error & WRITE_FAULT ? "write" : "read");
-  record_flag(record, "unmapped", info->signal == SIGSEGV && info->code == SEGV_MAPERR);
+  record_flag(record, "unmapped",
+              info->signal == SIGSEGV && (info->code == SEGV_MAPERR || quarantine_holds(info->source.address)));
   record_flag(record, "returned", is_fetch && read_pointer(context->rsp - 8) == context->rip);
   record_flag(record, "stack_exhausted",
               !is_fetch &&
@@ -99,9 +107,8 @@ static void record_abort_message(Record *record) {
 
 static void record_fault(const SignalInfo *info, const SignalContext *at, bool is_handled) {
   Record record;
-  uptr registers[REGISTER_COUNT] = {at->rax, at->rdx, at->rcx, at->rbx, at->rsi, at->rdi, at->rbp, at->rsp, at->r8,
-                                    at->r9,  at->r10, at->r11, at->r12, at->r13, at->r14, at->r15, at->rip};
   loader_record_unfinished_unmaps();
+  references_check();
   python_record_phase();
   if (!record_begin(&record, "fault")) return;
   record_text(&record, "signal", crash_signal_name(info->signal));
@@ -109,7 +116,7 @@ static void record_fault(const SignalInfo *info, const SignalContext *at, bool i
   if (info->code <= 0) record_number(&record, "sender", (u32)info->source.process.pid);
   else if (info->signal == SIGSEGV || info->signal == SIGBUS) record_memory_access(&record, info, at);
   if (info->signal == SIGABRT) record_abort_message(&record);
-  record_native_stack(&record, registers, true);
+  record_fault_stack(&record, at);
   record_python_stack(&record);
   record_end(&record);
 }

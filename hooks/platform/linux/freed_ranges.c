@@ -1,10 +1,11 @@
 /*
- * Notices when memory is freed where a library once was. A stale pointer to that memory faults just like one into the
- * library, and the library must not take the blame.
+ * Notices where libraries and other memory have used the same addresses, in either order. A stale pointer to that
+ * memory looks just like one into the library, and the library must not take the blame.
  */
 #include "linux.h"
 
 #define RANGES_WATCHED 64
+#define UNMAPS_REMEMBERED 512
 
 typedef struct {
   uptr start, end;
@@ -14,6 +15,8 @@ typedef struct {
 typedef struct {
   FreedRange ranges[RANGES_WATCHED];
   u64 count;
+  uptr unmapped[UNMAPS_REMEMBERED][2];
+  u32 unmap_count;
 } FreedRanges;
 STATE(FreedRanges, freed);
 
@@ -31,10 +34,19 @@ void freed_range_add(uptr start, uptr end) {
   range->reported_start = range->reported_end = 0;
 }
 
+bool was_other_memory(uptr start, uptr end) {
+  for (int index = 0; index < UNMAPS_REMEMBERED; index++)
+    if (freed.unmapped[index][0] < end && freed.unmapped[index][1] > start) return true;
+  return false;
+}
+
 void on_munmap(Call *call) {
   Record record;
   uptr start = call->registers[RDI], end = start + call->registers[RSI];
   bool is_news = false;
+  uptr *remembered = freed.unmapped[freed.unmap_count++ % UNMAPS_REMEMBERED];
+  remembered[0] = start;
+  remembered[1] = end;
   for (u64 index = 0; index < freed.count && index < RANGES_WATCHED; index++) {
     FreedRange *range = &freed.ranges[index];
     uptr from = start > range->start ? start : range->start, to = end < range->end ? end : range->end;

@@ -1,6 +1,8 @@
 /* The table of mapped libraries. It changes only under the loader's lock; slots never move, so any thread may read. */
 #include "linux.h"
 
+#define ELF_HEADER_SIZE 64
+
 bool libraries_prepare(const LoaderDebug *exported) {
   /* A program that names _r_debug itself has a stale copy of it. */
   const LoaderDebug *own = (const LoaderDebug *)elf_dynamic_value(exported->first, DT_DEBUG);
@@ -31,9 +33,10 @@ Library *library_of(const LinkMap *map) {
 
 /* Returns NULL for a link map with no mapping of its own, such as ld.so's stand-in in another namespace. */
 Library *library_add(const LinkMap *map) {
-  Library found = {NULL, ~(uptr)0, 0, 0, 0, 0, false, false, false};
+  Library found = {.start = ~(uptr)0, .dynamic = (uptr)map->dynamic};
   int count;
   const Segment *segment = elf_segments(map, &count);
+  uptr headers_size = ELF_HEADER_SIZE + count * sizeof(Segment);
   for (; count--; segment++) {
     uptr start = map->base + segment->address, end = start + segment->size;
     if (segment->type == PT_GNU_EH_FRAME) found.unwind_table = start;
@@ -42,6 +45,7 @@ Library *library_add(const LinkMap *map) {
     if (end > found.end) found.end = (end + PAGE_SIZE - 1) & ~(uptr)(PAGE_SIZE - 1);
   }
   if (!found.end || !map->dynamic) return NULL;
+  found.headers_end = found.start + headers_size;
   Library *library = libraries.slots;
   while (library < libraries.slots + libraries.count && library->map) library++;
   if (library == libraries.slots + LIBRARY_CAPACITY) return NULL;
@@ -82,21 +86,21 @@ static const char *library_role(const LinkMap *map) {
   return is_part_of_libc(map) ? "libc" : NULL;
 }
 
-/* Adds the file's absolute path, with links resolved, and its identity. */
-static void record_file(Record *record, Library *library, const char *name) {
+/* Adds the file's identity and its absolute path, with links resolved. Returns that path, or else the name. */
+static const char *record_file(Record *record, Library *library, const char *name) {
   char link[48], *path = (char *)record->scratch;
+  i64 length = 0;
   int descriptor = SYSCALL(SYS_OPEN, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) {
-    record_text(record, "path", name[0] == '/' ? name : NULL);
-    return;
+  if (descriptor >= 0) {
+    text_append_number(text_append(link, "/proc/thread-self/fd/"), descriptor);
+    length = SYSCALL(SYS_READLINK, link, path, PATH_SIZE);
+    library->file = host_share_file(descriptor);
+    record_number(record, "file", library->file);
+    SYSCALL(SYS_CLOSE, descriptor);
   }
-  text_append_number(text_append(link, "/proc/thread-self/fd/"), descriptor);
-  i64 length = SYSCALL(SYS_READLINK, link, path, PATH_SIZE);
   if (length > 0) path[length] = 0;
-  record_text(record, "path", length > 0 ? path : name);
-  library->file = host_share_file(descriptor);
-  record_number(record, "file", library->file);
-  SYSCALL(SYS_CLOSE, descriptor);
+  record_text(record, "path", length > 0 ? path : name[0] == '/' ? name : NULL);
+  return length > 0 ? path : name;
 }
 
 void record_map(Library *library) {
@@ -106,7 +110,8 @@ void record_map(Library *library) {
   if (!record_begin(&record, "map")) return;
   record_text(&record, "name", map->name);
   record_text(&record, "role", library_role(map));
-  record_file(&record, library, map->name[0] ? map->name : "/proc/self/exe");
+  const char *path = record_file(&record, library, map->name[0] ? map->name : "/proc/self/exe");
+  library->awaits_pin = record_keep_loaded_matches(&record, map->name, path) && library->can_unload;
   record_build_id(&record, map);
   record_number(&record, "base", map->base);
   record_number(&record, "start", library->start);

@@ -17,11 +17,14 @@ enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, 
 typedef struct {
   uptr registers[RIP];
   uptr destination;
+  uptr unused; /* a destination left in this slot would look like a spent return address */
   uptr return_address;
 } Call;
 
 /* system.c */
 uptr read_pointer(uptr address); /* 0 if unreadable */
+u64 soft_limit(int resource);
+void atomic_raise(volatile uptr *cell, uptr value);
 void call_return(Call *call, i64 result);
 
 /* elf.c */
@@ -30,7 +33,7 @@ typedef struct {
   u64 offset, address, physical_address, file_size, size, alignment;
 } Segment;
 
-enum { PT_LOAD = 1, PT_NOTE = 4, PT_GNU_EH_FRAME = 0x6474e550, PF_W = 2 };
+enum { PT_LOAD = 1, PT_NOTE = 4, PT_GNU_EH_FRAME = 0x6474e550, PT_GNU_RELRO = 0x6474e552, PF_W = 2 };
 enum { DT_NEEDED = 1, DT_STRTAB = 5, DT_SONAME = 14, DT_DEBUG = 21 };
 
 bool elf_learn_link_map_layout(const LinkMap *libc);
@@ -41,13 +44,18 @@ uptr elf_export(const LinkMap *map, const char *name);
 void record_build_id(Record *record, const LinkMap *map);
 
 /* libraries.c: the recorder's own table of what is mapped. */
+typedef enum { NO_AUDIT, AUDIT_FOR_ACCIDENTS, AUDIT_FOR_UNMAP } AuditNeed;
+
 typedef struct {
   const LinkMap *map; /* NULL in a free slot */
-  uptr start, end, unwind_table;
+  uptr start, end, headers_end, dynamic, unwind_table;
   u64 file, last_seen;
-  bool recorded;  /* its map record is written, and no unmap record yet */
-  bool borrowed;  /* Frida brought it, and the program has not asked for it */
-  bool finalized; /* by a dlclose */
+  bool recorded;   /* its map record is written, and no unmap record yet */
+  bool borrowed;   /* Frida brought it, and the program has not asked for it */
+  bool finalized;  /* by a dlclose */
+  bool can_unload; /* false for what the program was started with */
+  bool awaits_pin, is_gone;
+  AuditNeed audit_need;
 } Library;
 
 #define LIBRARY_CAPACITY 16384
@@ -74,9 +82,35 @@ void loader_record_unfinished_unmaps(void);
 
 /* freed_ranges.c */
 void freed_range_add(uptr start, uptr end);
+bool was_other_memory(uptr start, uptr end);
+
+/* audit/ */
+void audit_start(void);
+void audit_dying_libraries(void);
+void audit_new_libraries(void);
+void references_check(void);
+void record_callback(const Call *call, const char *kind, uptr holder, uptr function);
+void note_signal_handler(const Call *call, int signal, uptr handler);
+void threads_forget_id(uptr thread);
+
+/* keep_loaded.c, quarantine.c */
+bool record_keep_loaded_matches(Record *record, const char *name, const char *path);
+void keep_loaded_pin(void);
+void quarantine_hold(uptr start, uptr end);
+bool quarantine_holds(uptr address);
 
 /* unwind.c */
-void record_native_stack(Record *record, uptr *registers, bool after_fault);
+typedef struct {
+  uptr registers[REGISTER_COUNT];
+  bool was_interrupted; /* RIP is where the code was stopped, not a return address */
+  bool reached_end;     /* the tables say that there is no caller */
+  void *unwinder;
+} StackWalk;
+void walk_begin(StackWalk *walk, u8 *scratch, bool was_interrupted, bool after_fault);
+bool walk_step(StackWalk *walk);
+
+/* stacks.c */
+void record_fault_stack(Record *record, const SignalContext *at);
 void record_callers(Record *record, const Call *call);
 void record_caller(Record *record, const Call *call);
 
@@ -103,5 +137,8 @@ void faults_await_fatal(void);
 void signal_stacks_start(void);
 void signal_stacks_after_fork(void);
 void exit_handlers_start(void);
+uptr signal_handler(uptr signal); /* as the program set it */
+uptr exit_handler_limit(void);
+uptr pending_exit_handler(uptr id);
 
 #endif

@@ -54,6 +54,8 @@ static int record_new_libraries(const Call *call) {
       Library *library = library_of(map);
       if (!library && (library = library_add(map))) {
         announce(&loader.load_is_announced, "loading", call);
+        library->can_unload = true;
+        if (was_other_memory(library->start, library->end)) library->audit_need = AUDIT_FOR_ACCIDENTS;
         record_map(library);
         claim_dependencies(map, call);
       }
@@ -63,27 +65,39 @@ static int record_new_libraries(const Call *call) {
   return state;
 }
 
+static void record_end_of(Library *library) {
+  if (library->is_gone) return;
+  library->is_gone = true;
+  library->audit_need = AUDIT_FOR_UNMAP;
+  python_forget(library->start, library->end);
+  record_unmap(library);
+}
+
 /* Unmaps are recorded while they are still ahead: a thread running in the library crashes before the loader is done. */
 static void record_coming_unmaps(const Call *call) {
   announce(&loader.unload_is_announced, "unloading", call);
   loader.is_unmapping = true;
-  for (Library *library = libraries.slots; library < libraries.slots + libraries.count; library++) {
-    if (!library->map || !library->finalized) continue;
-    python_forget(library->start, library->end);
-    record_unmap(library);
-  }
+  for (Library *library = libraries.slots; library < libraries.slots + libraries.count; library++)
+    if (library->map && library->finalized) record_end_of(library);
+  audit_dying_libraries();
 }
 
+/* The host is waited for last, so that the ranges are neither open to reuse nor unrecorded meanwhile. */
 static void forget_unmapped_libraries(const Call *call) {
-  for (Library *library = libraries.slots; library < libraries.slots + libraries.count; library++) {
+  Library *end = libraries.slots + libraries.count;
+  for (Library *library = libraries.slots; library < end; library++) {
     if (!library->map || library->last_seen == loader.round) continue;
+    quarantine_hold(library->start, library->end);
     announce(&loader.unload_is_announced, "unloading", call);
-    python_forget(library->start, library->end);
-    record_unmap(library);
+    record_end_of(library);
     library->map = NULL;
     freed_range_add(library->start, library->end);
-    host_await_symbols(library->file);
   }
+  if (!loader.unload_is_announced) return;
+  audit_dying_libraries();
+  references_check();
+  for (Library *library = libraries.slots; library < end; library++)
+    if (!library->map && library->last_seen == loader.round - 1) host_await_symbols(library->file);
 }
 
 void on_loader_state(Call *call) {
@@ -93,7 +107,10 @@ void on_loader_state(Call *call) {
   if (state == RT_DELETE) record_coming_unmaps(call);
   if (state != RT_CONSISTENT) return;
   forget_unmapped_libraries(call);
-  if (loader.load_is_announced) python_find();
+  if (loader.load_is_announced) {
+    python_find();
+    audit_new_libraries();
+  }
   loader.load_is_announced = loader.unload_is_announced = loader.is_unmapping = false;
 }
 
@@ -135,6 +152,7 @@ void on_dlclose(Call *call) {
   Record record;
   if (!records_active()) return;
   python_record_phase();
+  keep_loaded_pin();
   if (!record_begin(&record, "close")) return;
   for (const Library *library = libraries.slots; library < libraries.slots + libraries.count; library++)
     if (library->map && (uptr)library->map == call->registers[RDI]) record_number(&record, "start", library->start);

@@ -42,7 +42,7 @@ function allocateSlot(target: NativePointer): NativePointer {
 }
 
 function writeEntry(writer: X86Writer, probe: NativePointer, destination: NativePointer): void {
-  writer.putLeaRegRegOffset("rsp", "rsp", -8);
+  writer.putLeaRegRegOffset("rsp", "rsp", -16);
   for (const register of [...REGISTERS].reverse()) writer.putPushReg(register);
   writer.putMovRegAddress("rax", destination);
   writer.putMovRegOffsetPtrReg("rsp", 8 * REGISTERS.length, "rax");
@@ -59,8 +59,8 @@ function writeEntry(writer: X86Writer, probe: NativePointer, destination: Native
     if (REGISTERS.indexOf(register) === index) writer.putPopReg(register);
     else writer.putLeaRegRegOffset("rsp", "rsp", 8);
   });
-  writer.putLeaRegRegOffset("rsp", "rsp", 8);
-  writer.putJmpRegOffsetPtr("rsp", -8);
+  writer.putLeaRegRegOffset("rsp", "rsp", 16);
+  writer.putJmpRegOffsetPtr("rsp", -16);
 }
 
 function writeCode(address: NativePointer, size: number, write: (writer: X86Writer) => void): void {

@@ -44,6 +44,7 @@ void on_execve(Call *call) {
   /* A search along PATH tries many that are not there. */
   if (!is_followed() || SYSCALL(SYS_ACCESS, path, X_OK) < 0) return;
   faults_await_fatal();
+  references_check();
   if (record_begin(&record, "exec")) {
     record_text(&record, "path", path);
     record_end(&record);
@@ -58,6 +59,7 @@ void on_immediate_exit(Call *call) {
   Record record;
   if (!is_followed()) return;
   faults_await_fatal();
+  references_check();
   if (!record_begin(&record, "exit")) return;
   record_number(&record, "status", call->registers[RDI] & 255);
   if (faults_were_handled()) record_callers(&record, call); /* shows whether a crash handler is what exits */

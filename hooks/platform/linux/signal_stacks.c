@@ -43,7 +43,9 @@ static void give_signal_stack(void) {
 /* On __ctype_init, which glibc calls first in every new thread. */
 void on_thread_start(Call *call) {
   (void)call;
-  if (records_active()) give_signal_stack();
+  if (!records_active()) return;
+  give_signal_stack();
+  threads_forget_id(SYSCALL(SYS_GETTID));
 }
 
 /* The forking thread has a new id. It may hold one of the stacks behind its own, as faulthandler does. */

@@ -8,6 +8,7 @@ void recorder_start(const Handover *handover) {
   record_bare("recording");
   environment_hide(handover);
   processes_start(handover);
+  audit_start();
   loader_start(handover);
   exit_handlers_start();
   signal_stacks_start();

@@ -25,11 +25,21 @@ uptr read_pointer(uptr address) {
   return platform_read(address, &value, sizeof value) ? value : 0;
 }
 
+u64 soft_limit(int resource) {
+  u64 limits[2] = {0, 0};
+  SYSCALL(SYS_GETRLIMIT, resource, limits);
+  return limits[0];
+}
+
 void platform_yield(void) { SYSCALL(SYS_SCHED_YIELD); }
 
 uptr atomic_swap_if(volatile uptr *cell, uptr expected, uptr value) {
   __asm__ volatile("lock; cmpxchgq %%rdx, (%%rdi)" : "+a"(expected) : "D"(cell), "d"(value) : "memory");
   return expected;
+}
+
+void atomic_raise(volatile uptr *cell, uptr value) {
+  for (uptr held; (held = *cell) < value;) atomic_swap_if(cell, held, value);
 }
 
 static void return_to_caller(void) {}

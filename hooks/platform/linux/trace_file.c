@@ -17,12 +17,6 @@ void trace_file_choose(const char *path, u64 device, u64 inode) {
   trace_file.inode = inode;
 }
 
-static u64 soft_limit(int resource) {
-  u64 limits[2] = {0, 0};
-  SYSCALL(SYS_GETRLIMIT, resource, limits);
-  return limits[0];
-}
-
 static bool is_trace_file(int descriptor, FileStatus *status) {
   return descriptor > 0 && SYSCALL(SYS_FSTAT, descriptor, status) == 0 && status->device == trace_file.device &&
          status->inode == trace_file.inode;

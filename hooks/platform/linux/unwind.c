@@ -4,8 +4,6 @@
  */
 #include "linux.h"
 
-#define CALLERS_RECORDED 32
-#define FAULT_FRAMES_RECORDED 96
 #define REMEMBERED_ROWS 4
 #define BLOCK_SIZE 512
 
@@ -277,48 +275,25 @@ static bool step_without_tables(Unwinder *unwinder, uptr *registers, bool was_in
   return is_return_address(unwinder, registers[RIP]);
 }
 
-/*
- * Adds "native": [address, ...], innermost first. Those are return addresses, except at the depths that "interrupted"
- * lists, where a signal stopped the code.
- */
-void record_native_stack(Record *record, uptr *registers, bool after_fault) {
-  Unwinder *unwinder = (Unwinder *)record->scratch;
-  bool was_interrupted = after_fault, has_caller = true;
-  u8 interruptions[8];
-  int interruption_count = 0;
+void walk_begin(StackWalk *walk, u8 *scratch, bool was_interrupted, bool after_fault) {
+  Unwinder *unwinder = (Unwinder *)scratch;
+  walk->unwinder = unwinder;
   unwinder->block_address = 1;
   unwinder->checks_tables = after_fault;
-  record_open(record, "native", '[');
-  for (int depth = 0; depth < (after_fault ? FAULT_FRAMES_RECORDED : CALLERS_RECORDED) && has_caller; depth++) {
-    record_number(record, NULL, registers[RIP]);
-    if (was_interrupted && interruption_count < COUNT(interruptions)) interruptions[interruption_count++] = depth;
-    unwinder->failed = unwinder->is_signal_frame = false;
-    if (find_row(unwinder, registers[RIP] - !was_interrupted)) {
-      has_caller = step_by_row(unwinder, registers);
-      was_interrupted = unwinder->is_signal_frame;
-    } else {
-      unwinder->failed = false;
-      has_caller = step_without_tables(unwinder, registers, was_interrupted);
-      was_interrupted = false;
-    }
+  walk->was_interrupted = was_interrupted;
+  walk->reached_end = false;
+}
+
+/* Moves to the caller, and returns whether there is one. */
+bool walk_step(StackWalk *walk) {
+  Unwinder *unwinder = walk->unwinder;
+  bool was_interrupted = walk->was_interrupted;
+  unwinder->failed = unwinder->is_signal_frame = walk->was_interrupted = false;
+  if (!find_row(unwinder, walk->registers[RIP] - !was_interrupted)) {
+    unwinder->failed = false;
+    return step_without_tables(unwinder, walk->registers, was_interrupted);
   }
-  record_close(record, ']');
-  if (!interruption_count) return;
-  record_open(record, "interrupted", '[');
-  for (int index = 0; index < interruption_count; index++) record_number(record, NULL, interruptions[index]);
-  record_close(record, ']');
-}
-
-void record_callers(Record *record, const Call *call) {
-  uptr registers[REGISTER_COUNT];
-  for (int number = 0; number < RIP; number++) registers[number] = call->registers[number];
-  registers[RIP] = call->return_address;
-  registers[RSP] = (uptr)(&call->return_address + 1);
-  record_native_stack(record, registers, false);
-}
-
-void record_caller(Record *record, const Call *call) {
-  record_open(record, "native", '[');
-  record_number(record, NULL, call->return_address);
-  record_close(record, ']');
+  walk->was_interrupted = unwinder->is_signal_frame;
+  walk->reached_end = unwinder->row.rules[RIP].kind == UNDEFINED;
+  return step_by_row(unwinder, walk->registers);
 }

@@ -51,7 +51,7 @@ def analyze_runs(runs: Iterable[Run]) -> findings.Report:
 def _most_specific(found: Iterable[findings.Finding]) -> list[findings.Finding]:
     kept: dict[object, findings.Finding] = {}
     for finding in found:
-        fault = (tuple(finding.processes), finding.thread, finding.time) if finding.signal else id(finding)
+        fault = (tuple(finding.processes), finding.time) if finding.signal else id(finding)
         kept.setdefault(fault, finding)
     return list(kept.values())
 
@@ -61,7 +61,7 @@ def _merged(found: Iterable[findings.Finding]) -> list[findings.Finding]:
     kept: dict[object, findings.Finding] = {}
     for finding in sorted(found, key=lambda finding: finding.time or 0):
         caller = finding.caller and (finding.caller.library, finding.caller.offset)
-        key = (finding.rule, finding.message, finding.path, finding.offset, finding.unload_site, caller)
+        key = (finding.rule, finding.message, finding.path, finding.offset, finding.unload_site, caller, finding.holder)
         first = kept.setdefault(key, finding)
         first.processes += [process for process in finding.processes if process not in first.processes]
     return list(kept.values())

@@ -1,6 +1,7 @@
 """The report's account of each run and process, apart from findings."""
 
 from libtrace import findings
+from libtrace.analysis.shutdown import shutdown_order
 from libtrace.model import Lifetime, Process, Run
 from libtrace.rules.describe import seconds, site
 
@@ -18,6 +19,7 @@ def _library(run: Run, library: Lifetime) -> findings.Library:
         unload_time=_optional_seconds(library.unload_time),
         unload_site=site(run, library.unload),
         build_id=library.build_id,
+        kept=bool(library.kept_by),
         inherited=library.inherited,
         exec_time=_optional_seconds(library.exec_time),
     )
@@ -66,6 +68,7 @@ def describe_process(run: Run, process: Process) -> findings.Process:
             for load in process.failed_loads
         ],
         exit_handlers=_exit_handlers(process),
+        shutdown=shutdown_order(run, process),
         phases=[
             findings.PhaseStart(name, seconds(time))
             for name, time in process.image.phases
@@ -76,6 +79,7 @@ def describe_process(run: Run, process: Process) -> findings.Process:
 
 def describe_run(run: Run) -> findings.Run:
     survivors = run.end.survivors if run.end else ()
+    matched = {index for process in run.processes for library in process.lifetimes for index in library.kept_by}
     return findings.Run(
         trace=run.trace,
         command=list(run.header.command),
@@ -84,6 +88,9 @@ def describe_run(run: Run) -> findings.Run:
         duration=seconds(run.last_time),
         complete=run.end is not None and not any(process.lost_records for process in run.processes),
         damaged_records=run.damaged_records,
+        quarantine=run.header.quarantine,
+        keep_loaded=list(run.header.keep_loaded),
+        unmatched_keep_loaded=[name for index, name in enumerate(run.header.keep_loaded) if index not in matched],
         processes=[process.id for process in run.processes],
         survivors=[
             process.id for process in run.processes if process.pid in survivors and run.by_pid[process.pid] is process

@@ -13,6 +13,9 @@ class Binary(Protocol):
 
     def is_function_start(self, offset: int) -> bool: ...
 
+    def is_inside_function(self, offset: int) -> bool:
+        """Whether a function's symbol covers the offset, which starts none."""
+
 
 def read_binary(stream: BinaryIO) -> Binary | None:
     """Return None for a file that is damaged, or of no known format."""

@@ -70,6 +70,10 @@ class ElfBinary:
         named = any(start == offset and info & 15 == FUNCTION for start, _, info, _ in self._covering(offset))
         return named or offset in self._unwind_starts
 
+    def is_inside_function(self, offset: int) -> bool:
+        covered = any(info & 15 == FUNCTION for _, _, info, _ in self._covering(offset))
+        return covered and not self.is_function_start(offset)
+
 
 def _table(elf: Any, section_type: str) -> tuple[bytes, bytes] | None:
     for section in elf.iter_sections(section_type):

@@ -29,6 +29,8 @@ def begin_trace(trace: TraceFile, options: RunOptions, pid: int) -> None:
             command=tuple(mask_arguments(options.command)),
             cwd=cwd,
             children=options.children,
+            quarantine=options.quarantine,
+            keep_loaded=tuple(map(readable, options.keep_loaded)),
         )
     )
     trace.append(events.Launch(pid=pid))

@@ -12,6 +12,8 @@ class RunOptions:
     command: tuple[str, ...]
     children: str  # none, python or all
     warn: Callable[[str], None]  # for what cannot wait until the summary
+    quarantine: bool = False
+    keep_loaded: tuple[str, ...] = ()
 
 
 class FileSink(Protocol):

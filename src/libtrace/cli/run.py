@@ -1,11 +1,17 @@
 import os
 import re
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
 from libtrace.cli.output import style_for, tell, write_stderr
-from libtrace.errors import LibtraceError
+from libtrace.errors import CannotTrace, LibtraceError
+
+if TYPE_CHECKING:
+    from libtrace.findings import Report
+
+KEEP_LOADED_BYTES = 8000  # the recorder has room for these
 
 
 def _label(command: tuple[str, ...]) -> str:
@@ -14,6 +20,26 @@ def _label(command: tuple[str, ...]) -> str:
     if script is None and re.match(r"python", os.path.basename(command[0])) and "-m" in command[:-1]:
         return command[command.index("-m") + 1]
     return os.path.basename(script or command[0]).removesuffix(".py")
+
+
+def _checked_patterns(context: click.Context, option: click.Parameter, patterns: tuple[str, ...]) -> tuple[str, ...]:
+    if "" in patterns:
+        raise click.BadParameter("it is empty; give a library's name, such as libjit.so")
+    if sum(len(os.fsencode(pattern)) + 1 for pattern in patterns) > KEEP_LOADED_BYTES:
+        raise click.BadParameter(f"the names take more than {KEEP_LOADED_BYTES} bytes; use globs such as 'libjit*'")
+    return patterns
+
+
+def _failure(report: "Report | None", fail_on: str) -> tuple[int, str] | None:
+    """The status and the reason, if --fail-on is met. A run that was not traced must not pass for a clean one."""
+    from libtrace.findings import SEVERITIES
+
+    severe = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
+    if report and (found := [finding for finding in report.findings if finding.severity in severe]):
+        return 1, f"{found[0].severity}[{found[0].rule}]: {found[0].message}"
+    if report is None or not report.complete or not report.processes[0].traced:
+        return CannotTrace.exit_status, "the command was not recorded in full"
+    return None
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -27,8 +53,30 @@ def _label(command: tuple[str, ...]) -> str:
     show_default=True,
     help="Which of the programs that the command starts are traced. Forks are, unless this is none.",
 )
+@click.option(
+    "--fail-on",
+    type=click.Choice(["error", "warning", "note"]),
+    help="Exit 1 if the program succeeds with a finding at least this severe.",
+)
+@click.option("--quarantine", is_flag=True, help="Never reuse an unloaded library's addresses, so stale uses fault.")
+@click.option(
+    "--keep-loaded",
+    metavar="NAME",
+    multiple=True,
+    callback=_checked_patterns,
+    help="Never unload libraries of this name. Takes globs; may be repeated.",
+)
 @click.argument("command", nargs=-1, required=True, metavar="COMMAND...")
-def run(output: str | None, force: bool, quiet: bool, children: str, command: tuple[str, ...]) -> None:
+def run(
+    output: str | None,
+    force: bool,
+    quiet: bool,
+    children: str,
+    fail_on: str | None,
+    quarantine: bool,
+    keep_loaded: tuple[str, ...],
+    command: tuple[str, ...],
+) -> None:
     """Trace a program and its children; print a summary on stderr.
 
     Options end at the command's first word. libtrace exits as the program did.
@@ -39,7 +87,7 @@ def run(output: str | None, force: bool, quiet: bool, children: str, command: tu
     backend = choose_backend()
     trace = TraceFile(output, _label(command), overwrite=force)
     try:
-        capture = backend.start(RunOptions(command, children, warn=tell), trace)
+        capture = backend.start(RunOptions(command, children, tell, quarantine, keep_loaded), trace)
     except LibtraceError:
         trace.discard()
         raise
@@ -53,4 +101,7 @@ def run(output: str | None, force: bool, quiet: bool, children: str, command: tu
         write_stderr(render_summary(report, style_for(sys.stderr)))
     if trace.write_error:
         tell(f"{trace.path} is incomplete: {trace.write_error}. Make room, or write the trace elsewhere with -o.")
+    if fail_on and capture.succeeded and (failure := _failure(report, fail_on)):
+        tell(f"failing, as --fail-on {fail_on} asks: {failure[1]}")
+        os._exit(failure[0])
     capture.exit_like_command()

@@ -1,5 +1,6 @@
 """Decides which addresses and Python lines a report can need, and looks those up."""
 
+import collections
 import itertools
 import os
 import tokenize
@@ -7,11 +8,13 @@ from collections.abc import Iterable, Iterator
 
 from libtrace import events
 from libtrace.enrich.files import LibraryFiles
-from libtrace.model import Crash, ExitHandler, Lifetime, Location, Moment, Run
+from libtrace.model import Crash, ExitHandler, Lifetime, Location, Moment, Reference, Run
 from libtrace.model.run import Outcome
 from libtrace.privacy import mask_text
 
 CALLERS_NAMED = 3
+HANDLERS_NAMED_PER_LIBRARY = 16
+LARGEST_LIBRARY_WITH_NAMED_HANDLERS = 512 * 1024
 LONGEST_SOURCE_LINE = 200
 
 
@@ -23,6 +26,7 @@ class Enricher:
         self._reads_sources = reads_sources
         self._wanted_symbols: dict[tuple[int, int], Lifetime] = {}
         self._wanted_lines: dict[tuple[str, int], str | None] = {}
+        self._handlers_named: collections.Counter[int | None] = collections.Counter()
         self._lines_seen: set[tuple[str, int]] = set()
         self._symbols_seen: set[tuple[int, int]] = set()
 
@@ -31,15 +35,34 @@ class Enricher:
         match outcome:
             case Moment() if not outcome.user_frames:
                 self._want_symbols(outcome.native_callers[:1])
-            case ExitHandler() if outcome.kind in ("on_exit", "Py_AtExit"):
+            case ExitHandler() if self._is_worth_naming(outcome):
                 self._want_symbols([outcome.function])
+            case Reference():
+                self._want_symbols(place for place in (outcome.target, outcome.variable, outcome.routine) if place)
+                self._want_moment(outcome.registered)
             case Lifetime():
                 self._want_moment(outcome.load)
                 self._want_moment(outcome.unload)
             case Crash():
                 self._want_crash(outcome)
 
+    def _is_worth_naming(self, handler: ExitHandler) -> bool:
+        """For the order of shutdown. A large library's symbols take long to read, for thousands of dull names."""
+        library = handler.function.library
+        if library is None or library.is_system or library.end - library.start > LARGEST_LIBRARY_WITH_NAMED_HANDLERS:
+            return False
+        self._handlers_named[library.file] += 1
+        return self._handlers_named[library.file] <= HANDLERS_NAMED_PER_LIBRARY
+
+    def _want_successors(self) -> None:
+        """What a stale pointer has come to point at."""
+        for image in (image for process in self._run.processes for image in process.images):
+            for reference in image.references.still_open():
+                if successor := image.successor(reference):
+                    self._want_symbols([Location(reference.target.address, successor)])
+
     def _want_crash(self, crash: Crash) -> None:
+        self._want_symbols([crash.callee] if crash.callee else [])
         self._want_moment(crash.moment)
         self._want_symbols(crash.moment.native)
         if crash.moment.handler:
@@ -76,14 +99,21 @@ class Enricher:
 
     def facts(self, *, final: bool) -> Iterator[events.Event]:
         """Yield what was found since the last call. A file's descriptor may still be on its way, unless `final`."""
+        if final:
+            self._want_successors()
         for key, library in list(self._wanted_symbols.items()):
             file, offset = key
             if key in self._run.symbols:
                 del self._wanted_symbols[key]
             elif binary := self._files.preserve(file) or (self._files.read_by_path(library) if final else None):
                 del self._wanted_symbols[key]
-                name, is_start = binary.symbol_at(offset), binary.is_function_start(offset)
-                yield events.Symbol(file=file, offset=offset, name=name, function_start=is_start)
+                yield events.Symbol(
+                    file=file,
+                    offset=offset,
+                    name=binary.symbol_at(offset),
+                    function_start=binary.is_function_start(offset),
+                    inside_function=binary.is_inside_function(offset),
+                )
         while self._wanted_lines:
             (path, line), cwd = self._wanted_lines.popitem()
             if text := _source_line(os.path.join(cwd or "", path), line):

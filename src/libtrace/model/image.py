@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from libtrace import events
+from libtrace.model.references import Reference, References
 from libtrace.model.types import ExitHandler, Lifetime, Location, Moment
 
 
@@ -27,6 +28,8 @@ class Image:
     def __init__(self) -> None:
         self.lifetimes: list[Lifetime] = []
         self.handlers: list[ExitHandler] = []  # registered by this process, not by its parent
+        self.shutdown_handlers: list[tuple[str, ExitHandler]] = []  # as they ran, each with its phase
+        self.references = References()
         self.phases: list[tuple[str, int]] = []
         self.python: events.Interpreter | None = None
         self.exiting_thread: int | None = None
@@ -56,6 +59,7 @@ class Image:
         child._handlers_by_id = dict(self._handlers_by_id)
         child.phases = [phase for phase in self.phases if phase[1] <= as_of]
         child.python = self.python
+        child.references = self.references.fork(as_of)
         return child
 
     @property
@@ -78,7 +82,8 @@ class Image:
         link: tuple[Image, int] | None = (self, len(self._vacated))
         while link:
             image, count = link
-            for entry in reversed(image._vacated[:count]):
+            for index in reversed(range(count)):
+                entry = image._vacated[index]
                 if entry.start <= address < entry.end and not (entry.library and entry.library.rolled_back):
                     yield entry
             link = image._origin
@@ -143,6 +148,7 @@ class Image:
             moment,
         )
         library.requested = batch[0].name if batch else None
+        library.kept_by = event.kept_by
         batch.append(library)
         self._add(library)
 
@@ -180,3 +186,33 @@ class Image:
             handler = dataclasses.replace(handler)  # the parent's copy has not run
         handler.run_time = event.t
         running[event.caller] = handler
+        if self.phase:
+            self.shutdown_handlers.append((self.phase, handler))
+
+    def add_reference(self, event: events.ReferenceFound) -> Reference | None:
+        library = next((entry.library for entry in self.vacated_at(event.target) if entry.library), None)
+        if library is None:
+            return None
+        # A thread that is not at its routine's start waits in a call that it made.
+        target = Location(event.target, library, is_return=event.kind == "thread" and event.target != event.routine)
+        reference = Reference(event.kind, event.holder, target, library, event.t, event.pid)
+        reference.blocks_faults = event.blocks_faults
+        if event.kind == "global":
+            reference.variable = self.locate(event.holder)
+        if event.routine is not None:
+            is_here = library.start <= event.routine < library.end
+            reference.routine = Location(event.routine, library) if is_here else self.locate(event.routine)
+        if event.kind == "exit-handler" and (handler := self._handlers_by_id.get(event.holder)):
+            reference.registered, reference.handler_kind = handler.registered, handler.kind
+        self.references.add(reference)
+        return reference
+
+    def successor(self, reference: Reference) -> Lifetime | None:
+        """The last other library to be mapped over a reference's target."""
+        for library in reversed(self.lifetimes):
+            if library.load_time < reference.time:
+                break
+            covers = library.start <= reference.target.address < library.end and not library.rolled_back
+            if covers and (library.file, library.base) != (reference.library.file, reference.library.base):
+                return library
+        return None

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from libtrace import events
 from libtrace.model.image import Image, Vacated
+from libtrace.model.references import Reference
 from libtrace.model.types import Lifetime, Location, Moment
 
-CRASH_SIGNALS = frozenset({"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT", "SIGTRAP", "SIGSYS"})
 FORMER_OWNERS_KEPT = 64
 
 
@@ -21,6 +21,8 @@ class Crash:
     former_owners: list[Vacated]  # of that address, latest first
     python_finalized: bool | None
     on_exiting_thread: bool
+    callee: Location | None  # what the second frame had called
+    references: list[Reference]
 
     @property
     def entered_by_signal(self) -> bool:
@@ -37,8 +39,17 @@ class Crash:
         python_phases = [name for name, _ in image.phases if name.startswith("python") or name == "running"]
         finalized = python_phases[-1:] == ["python-finalized"] if image.python and image.python.readable else None
         target = None if fault.address is None else image.locate(fault.address)
-        moment = image.moment(fault)
-        return cls(fault, moment, image, target, list(owners.values()), finalized, fault.tid == image.exiting_thread)
+        return cls(
+            fault,
+            image.moment(fault),
+            image,
+            target,
+            list(owners.values()),
+            finalized,
+            on_exiting_thread=fault.tid == image.exiting_thread,
+            callee=None if fault.callee is None else image.locate(fault.callee),
+            references=image.references.still_open(),
+        )
 
 
 @dataclass(frozen=True, slots=True)

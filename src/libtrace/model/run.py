@@ -4,18 +4,14 @@ import re
 
 from libtrace import events
 from libtrace.model.image import file_name
-from libtrace.model.process import CRASH_SIGNALS, Crash, FailedLoad, Gap, Process
+from libtrace.model.process import Crash, FailedLoad, Gap, Process
+from libtrace.model.references import Reference
+from libtrace.model.signals import CRASH_SIGNALS, signal_name
 from libtrace.model.types import ExitHandler, Lifetime, Location, Moment
 
-# By the numbers of the traced machine, which need not be this one's.
-_LINUX_SIGNALS = (
-    "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT "
-    "CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"
-)
-_SIGNAL_NAMES = dict(enumerate(_LINUX_SIGNALS.split(), start=1))
 _PYTHON_EXECUTABLE = re.compile(r"python(\d(\.\d+)?[dmt]*)?")
 
-Outcome = Moment | Lifetime | ExitHandler | Crash | None
+Outcome = Moment | Lifetime | ExitHandler | Reference | Crash | None
 
 
 class Run:
@@ -81,9 +77,7 @@ class Run:
         return process
 
     def _reap(self, event: events.Reaped) -> None:
-        signal = event.signal
-        if isinstance(signal, int):
-            signal = f"SIG{_SIGNAL_NAMES.get(signal, signal)}"
+        signal = signal_name(event.signal) if isinstance(event.signal, int) else event.signal
         child = self.by_pid.get(event.child)
         if child and not child.reaped:
             child.end(event.t, event.status, signal)
@@ -109,6 +103,14 @@ class Run:
                 return image.begin_load(event)
             case events.Unloading():
                 image.begin_unload(event)
+            case events.CallbackRegistered():
+                image.references.register(event, image.moment(event))
+            case events.ReferenceFound():
+                return image.add_reference(event)
+            case events.ReferenceCleared():
+                image.references.clear(event)
+            case events.Audit():
+                image.references.truncated |= event.truncated
             case events.RangeReused():
                 image.reuse_range(event)
             case events.Phase():

@@ -29,6 +29,7 @@ class Lifetime:
     closed: str | None = None  # for a dependency, the library whose close took it along
     exec_time: int | None = None
     inherited: bool = False
+    kept_by: tuple[int, ...] = ()  # the --keep-loaded patterns that match it
     rolled_back: bool = False  # mapped by a load that then failed
 
     @property

@@ -52,6 +52,8 @@ def _process(process: Process, run: Run) -> Iterator[str]:
     yield from _table(("Library", "Loaded", "Unloaded"), rows)
     failures = [(load.message, words.short_site(load.site, run)) for load in process.failed_loads]
     yield from _table(("Failed load", "Where"), failures)
+    shutdown = [(words.moment(time), phase, happened) for time, phase, happened in words.shutdown_rows(process, run)]
+    yield from _table(("Time", "Phase of shutdown", "What ran"), shutdown)
 
 
 def render_markdown(report: Report) -> str:

@@ -1,5 +1,6 @@
 """The summary that ends a run, and the full text report."""
 
+import shlex
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from libtrace.render.words import printable
 
 LABEL_WIDTH = 11
 SUMMARY_FRAMES = 8
+SUMMARY_FINDINGS = 4
 COLOURS = {"error": "\x1b[1;31m", "warning": "\x1b[1;33m", "note": "\x1b[1;36m"}
 RESET = "\x1b[0m"
 
@@ -30,6 +32,13 @@ def _row(label: str, text: str, style: Style) -> Iterator[str]:
 def _rows(label: str, lines: list[str]) -> Iterator[str]:
     for number, line in enumerate(lines):
         yield f"  {printable(label) if number == 0 else '':<{LABEL_WIDTH - 1}} {printable(line)}"
+
+
+def _fix(fix: str, style: Style) -> Iterator[str]:
+    """A command gets a line of its own, unwrapped, to be copied."""
+    advice, _, command = fix.partition(" To confirm: ")
+    yield from _row("fix", advice, style)
+    yield from _rows("to confirm", [command] if command else [])
 
 
 def _history(finding: Finding) -> Iterator[str]:
@@ -53,7 +62,7 @@ def _finding(finding: Finding, report: Report, style: Style, *, frames: int | No
         for label, lines in words.stack_lines(finding).items()
         for line in _rows(label, lines[:frames] + (["..."] if frames and len(lines) > frames else []))
     ]
-    for block in (facts, list(_history(finding)), stacks, list(_row("fix", finding.fix or "", style))):
+    for block in (facts, list(_history(finding)), stacks, list(_fix(finding.fix or "", style))):
         if block:
             yield from ("", *block)
 
@@ -73,12 +82,16 @@ def render_summary(report: Report, style: Style) -> str:
     headline = printable(f"libtrace: {words.run_headline(run, report)}")
     closing = printable(f"{words.totals(report)}. Trace: {run.trace}")
     remarks = [*(printable(f"Incomplete trace: {gap}.") for gap in gaps), *_survivors(report)]
+    remarks += [printable(f"--keep-loaded {name} matched no library.") for name in run.unmatched_keep_loaded]
     if not loud:
         verdict = "" if gaps else "No faults; "
         return "\n".join([f"{headline}. {verdict}{closing}", *(f"libtrace: {remark}" for remark in remarks)]) + "\n"
     lines = [headline]
-    for finding in loud:
+    for finding in loud[:SUMMARY_FINDINGS]:
         lines += ["", *_finding(finding, report, style, frames=SUMMARY_FRAMES if finding.rule == "crash" else 0)]
+    if more := loud[SUMMARY_FINDINGS:]:
+        lines += ["", *(printable(f"{finding.severity}[{finding.rule}]: {finding.message}") for finding in more)]
+        lines.append(printable(f"For these in full: libtrace report {shlex.quote(run.trace)}"))
     return "\n".join([*lines, "", *remarks, closing]) + "\n"
 
 
@@ -95,8 +108,10 @@ def _process(process: Process, run: Run) -> Iterator[str]:
             yield f"  {words.moment(library.unload_time):>9}    unloaded at {where}"
     for load in process.failed_loads:
         yield f"  {words.moment(load.time):>9}  failed at {words.short_site(load.site, run) or '?'}: {load.message}"
-    for phase in process.phases:
-        yield f"  {words.moment(phase.time):>9}  shutdown phase: {phase.name}"
+    if rows := words.shutdown_rows(process, run):
+        yield "  Order of shutdown:"
+        for time, phase, happened in rows:
+            yield f"  {words.moment(time):>9}  {'  ' + happened if happened else phase}"
 
 
 def render_text(report: Report, style: Style) -> str:

@@ -4,7 +4,7 @@ import itertools
 import re
 import shlex
 
-from libtrace.findings import Finding, Library, NativeFrame, Process, Report, Run
+from libtrace.findings import Finding, Library, NativeFrame, Process, Report, Run, ShutdownStep
 
 LONGEST_COMMAND = 100
 # Control characters, line separators, and the marks that reorder text.
@@ -49,6 +49,8 @@ def process_headline(process: Process) -> str:
 def totals(report: Report) -> str:
     paths = {library.path or library.name for process in report.processes for library in process.libraries}
     words = f"{counted(len(paths), 'library', 'libraries')} in {counted(len(report.processes), 'process', 'processes')}"
+    if kept := sorted({library.name for process in report.processes for library in process.libraries if library.kept}):
+        words += f", {kept[0] if len(kept) == 1 else len(kept)} kept loaded"
     notes = sum(finding.severity == "note" for finding in report.findings)
     return f"{words}, {counted(notes, 'note')}" if notes else words
 
@@ -83,6 +85,24 @@ def _folded(lines: list[str]) -> list[str]:
 def own_libraries(process: Process) -> list[Library]:
     """What a forked child only inherited is listed under its parent."""
     return [library for library in process.libraries if not library.inherited or library.unload_time is not None]
+
+
+def _shutdown_words(step: ShutdownStep, run: Run) -> str:
+    if step.count == 0:
+        who = short_site(step.site, run) or "an unknown place"
+    elif step.symbol:
+        who = f"{step.symbol} in {step.library}" + (f", {step.count} times" if step.count > 1 else "")
+    else:
+        who = f"{counted(step.count, 'handler')} of {step.library or 'no library'}"
+    effects = [f"unloaded {', '.join(step.unloaded)}"] * bool(step.unloaded) + ["crashed"] * step.crashed
+    return f"{who}: {' and '.join(effects)}" if effects else who
+
+
+def shutdown_rows(process: Process, run: Run) -> list[tuple[float, str, str]]:
+    """(time, phase, what happened), in order. A phase's own row has nothing else."""
+    phases = [(phase.time, phase.name, "") for phase in process.phases]
+    steps = [(step.time, step.phase, _shutdown_words(step, run)) for step in process.shutdown]
+    return sorted(phases + steps, key=lambda row: row[0])
 
 
 def short_site(site: str | None, run: Run) -> str:

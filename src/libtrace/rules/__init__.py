@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from libtrace.findings import Finding
 from libtrace.model import Run
 from libtrace.rules.crash import crash
+from libtrace.rules.dangling_reference import dangling_reference
 from libtrace.rules.incomplete_trace import incomplete_trace
 from libtrace.rules.use_after_unload import use_after_unload
 
 Rule = Callable[[Run], Iterator[Finding]]
 
 # The most specific first: of several findings for one fault, the first is kept.
-RULES: tuple[Rule, ...] = (use_after_unload, crash, incomplete_trace)
+RULES: tuple[Rule, ...] = (use_after_unload, crash, dangling_reference, incomplete_trace)

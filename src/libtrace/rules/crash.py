@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from libtrace.findings import Detail, Finding, Step
 from libtrace.model import Crash, Location, Process, Run
-from libtrace.model.process import CRASH_SIGNALS
+from libtrace.model.signals import CRASH_SIGNALS
 from libtrace.rules import describe
 from libtrace.rules.faults import add_fault
 

@@ -1,8 +1,8 @@
 """Puts the model's places and moments into the report's words."""
 
 from libtrace.events import PythonFrame
-from libtrace.findings import NativeFrame, PythonLine, Step
-from libtrace.model import Lifetime, Location, Moment, Run
+from libtrace.findings import Finding, NativeFrame, PythonLine, Severity, Step
+from libtrace.model import Lifetime, Location, Moment, Process, Run
 
 PHASE_WORDS = {
     "python-atexit": "while Python was joining its threads or running atexit callbacks",
@@ -124,3 +124,16 @@ def lifetime_steps(run: Run, library: Lifetime, pid: int) -> list[Step]:
         if moment and moment.pid != pid:
             shown.context.append(f"in process {moment.pid}, before the fork")
     return steps
+
+
+def unload_finding(
+    run: Run, rule: str, severity: Severity, message: str, target: Location, process: Process
+) -> Finding:
+    """The fields of any finding about an address in an unloaded library."""
+    finding = Finding(rule=rule, severity=severity, message=message, processes=[process.id])
+    finding.symbol, finding.offset = symbol_name(run, target), target.offset
+    if library := target.library:
+        finding.library, finding.path = library.name, library.path
+        finding.load_site, finding.unload_site = site(run, library.load), site(run, library.unload)
+        finding.history = lifetime_steps(run, library, process.pid)
+    return finding

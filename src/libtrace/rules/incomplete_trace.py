@@ -36,6 +36,9 @@ def _process_notes(process: Process) -> Iterator[Finding]:
         remedy = gap.remedy if gap.reason else NEVER_REACHED_REMEDY
         yield _note("untraced", f"{gap.program} was not traced: {gap.reason or NEVER_REACHED}", remedy, process)
     for image in process.images:
+        if image.references.truncated:
+            fix = "Clear the references that are reported, and run it again to see the rest."
+            yield _note("too-many-references", "more references were found than can be watched", fix, process)
         if image.python and not image.python.readable:
             python = f"Python {image.python.version}" if image.python.version else "this Python"
             fix = "Libraries and crashes are still traced. For Python lines, use a usual build of CPython 3.8 to 3.14."

@@ -64,7 +64,7 @@ class Admission:
         # An injection into a process that is running again could kill it.
         if not is_waiting():
             raise CannotTrace("it gave up waiting for libtrace", remedy="Start fewer programs at once.")
-        return inject(arrival, self._trace, self._trace_path)
+        return inject(arrival, self._options, self._trace, self._trace_path)
 
 
 def _program_name(process: psutil.Process) -> str | None:

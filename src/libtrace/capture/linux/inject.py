@@ -3,13 +3,14 @@
 import os
 
 from libtrace.capture.frida_runtime import frida
+from libtrace.capture.interface import RunOptions
 from libtrace.capture.linux.built_files import AGENT, RECORDER
 from libtrace.capture.linux.protocol import Arrival
 from libtrace.errors import CannotTrace
 from libtrace.tracefile import TraceFile
 
 
-def inject(arrival: Arrival, trace: TraceFile, trace_path: str) -> int:
+def inject(arrival: Arrival, options: RunOptions, trace: TraceFile, trace_path: str) -> int:
     """Return the address that starts the recorder. Raises CannotTrace."""
     settings = {
         "source": RECORDER.read_text(encoding="utf-8"),
@@ -18,6 +19,8 @@ def inject(arrival: Arrival, trace: TraceFile, trace_path: str) -> int:
         "traceInode": str(trace.status.st_ino),
         "clockOrigin": str(trace.origin),
         "loaderDebug": str(arrival.loader_debug),
+        "quarantine": options.quarantine,
+        "keepLoaded": [list(os.fsencode(pattern)) for pattern in options.keep_loaded],
     }
     try:
         session = frida.attach(

@@ -1,0 +1,69 @@
+/* The callbacks that libc and the kernel keep when a library goes: key destructors, signal and exit handlers. */
+#include "audit.h"
+
+#define KEY_CAPACITY 1024 /* glibc's own limit */
+
+typedef struct {
+  uptr destructors[KEY_CAPACITY];
+} ThreadKeys;
+STATE(ThreadKeys, thread_keys);
+
+typedef struct {
+  uptr key_destructors[KEY_CAPACITY], signal_handlers[SIGNAL_LIMIT];
+} RecordedCallbacks;
+STATE(RecordedCallbacks, recorded_callbacks);
+
+/* Records who registered it, unless it can never dangle. */
+void record_callback(const Call *call, const char *kind, uptr holder, uptr function) {
+  Record record;
+  const Library *library = library_at(function);
+  if (!library || !library->can_unload || !record_begin(&record, "callback")) return;
+  record_text(&record, "kind", kind);
+  record_number(&record, "holder", holder);
+  record_number(&record, "function", function);
+  record_python_stack(&record);
+  record_callers(&record, call); /* signal() is libc's own caller of sigaction() */
+  record_end(&record);
+}
+
+void note_signal_handler(const Call *call, int signal, uptr handler) {
+  if (signal <= 0 || signal >= SIGNAL_LIMIT || recorded_callbacks.signal_handlers[signal] == handler) return;
+  const Library *library = library_at(handler);
+  if (!library || !library->can_unload) return;
+  recorded_callbacks.signal_handlers[signal] = handler;
+  record_callback(call, "signal-handler", signal, handler);
+}
+
+void on_key_create(Call *call) {
+  u32 *key = (u32 *)call->registers[RDI];
+  uptr destructor = call->registers[RSI];
+  if (!records_active()) return;
+  int error = ((int (*)(u32 *, uptr))call->destination)(key, destructor);
+  call_return(call, error);
+  if (error || *key >= KEY_CAPACITY) return;
+  thread_keys.destructors[*key] = destructor;
+  if (!destructor || recorded_callbacks.key_destructors[*key] == destructor) return;
+  recorded_callbacks.key_destructors[*key] = destructor;
+  record_callback(call, "key-destructor", *key, destructor);
+}
+
+void on_key_delete(Call *call) {
+  u32 key = call->registers[RDI];
+  if (key < KEY_CAPACITY) thread_keys.destructors[key] = 0;
+}
+
+uptr key_destructor(uptr key) { return thread_keys.destructors[key]; }
+
+static void audit_each(ReferenceKind kind, uptr first, uptr limit, uptr (*function_of)(uptr holder)) {
+  for (uptr holder = first; holder < limit; holder++) {
+    Reference reference = {.kind = kind, .holder = holder, .target = function_of(holder)};
+    if (reference.target && audited_library_at(reference.target)) reference_add(&reference);
+  }
+}
+
+/* The exit handlers that are left are those that glibc did not run with the library's destructors. */
+void audit_callbacks(void) {
+  audit_each(KEY_DESTRUCTOR, 0, KEY_CAPACITY, key_destructor);
+  audit_each(SIGNAL_HANDLER, 1, SIGNAL_LIMIT, signal_handler);
+  audit_each(EXIT_HANDLER, 0, exit_handler_limit(), pending_exit_handler);
+}

@@ -1,0 +1,71 @@
+/* The references that audits have found, watched until they are cleared or the program ends. */
+#include "audit.h"
+
+#define REFERENCE_CAPACITY 2048
+
+typedef struct {
+  Reference *slots;
+  volatile int count;
+  bool overflowed;
+} References;
+STATE(References, references);
+
+void references_start(void) { references.slots = platform_reserve(REFERENCE_CAPACITY * sizeof(Reference)); }
+
+bool references_overflowed(void) { return references.overflowed; }
+
+static void record_reference(const char *type, const Reference *reference, ReferenceKind kind) {
+  static const char *const NAMES[] = {NULL, "global", "key-destructor", "signal-handler", "exit-handler", "thread"};
+  Record record;
+  if (reference->is_accident || !record_begin(&record, type)) return;
+  record_text(&record, "kind", NAMES[kind]);
+  record_number(&record, "holder", reference->holder);
+  record_number(&record, "target", reference->target);
+  if (reference->routine) record_number(&record, "routine", reference->routine);
+  record_flag(&record, "blocks_faults", reference->blocks_faults);
+  record_end(&record);
+  platform_mark_change(record.time);
+}
+
+/* One that is known already belongs to an earlier library at that address, or to none. */
+void reference_add(const Reference *reference) {
+  Reference *end = references.slots + references.count, *free_slot = end;
+  if (!references.slots) return;
+  for (Reference *known = references.slots; known < end; known++) {
+    if (known->kind == reference->kind && known->holder == reference->holder && known->target == reference->target)
+      return;
+    if (known->kind == NO_REFERENCE && free_slot == end) free_slot = known;
+  }
+  if (free_slot == references.slots + REFERENCE_CAPACITY) {
+    references.overflowed = true;
+    return;
+  }
+  Reference unpublished = *reference;
+  unpublished.kind = NO_REFERENCE;
+  *free_slot = unpublished;
+  record_reference("reference", reference, reference->kind);
+  free_slot->kind = reference->kind;
+  if (free_slot == end) references.count++;
+}
+
+static bool still_holds(const Reference *reference, ReferenceKind kind) {
+  if (reference->slot && read_pointer(reference->slot) != reference->target) return false;
+  switch (kind) {
+  case GLOBAL: return library_at(reference->holder) != NULL;
+  case KEY_DESTRUCTOR: return key_destructor(reference->holder) == reference->target;
+  case SIGNAL_HANDLER: return signal_handler(reference->holder) == reference->target;
+  case THREAD: return thread_is_alive(reference->holder);
+  default: return true; /* an exit handler cannot be taken back */
+  }
+}
+
+/* Safe from any thread, and in a signal handler. */
+void references_check(void) {
+  if (!is_own_process()) return;
+  for (Reference *reference = references.slots; reference < references.slots + references.count; reference++) {
+    ReferenceKind kind = reference->kind;
+    if (kind == NO_REFERENCE || still_holds(reference, kind)) continue;
+    record_reference("reference-cleared", reference, kind);
+    reference->kind = NO_REFERENCE;
+  }
+}

@@ -1,0 +1,73 @@
+/* Native stacks, as records show them. */
+#include "linux.h"
+
+#define CALLERS_RECORDED 32
+#define FAULT_FRAMES_RECORDED 96
+
+/*
+ * Adds "native": [address, ...], innermost first. Those are return addresses, except at the depths that "interrupted"
+ * lists, where a signal stopped the code. Returns the second address, or 0.
+ */
+static uptr record_walk(Record *record, StackWalk *walk, int limit) {
+  u8 interruptions[8];
+  int interruption_count = 0, depth = 0;
+  uptr second = 0;
+  record_open(record, "native", '[');
+  do {
+    record_number(record, NULL, walk->registers[RIP]);
+    if (depth == 1) second = walk->registers[RIP];
+    if (walk->was_interrupted && interruption_count < COUNT(interruptions)) interruptions[interruption_count++] = depth;
+  } while (++depth < limit && walk_step(walk));
+  record_close(record, ']');
+  if (!interruption_count) return second;
+  record_open(record, "interrupted", '[');
+  for (int index = 0; index < interruption_count; index++) record_number(record, NULL, interruptions[index]);
+  record_close(record, ']');
+  return second;
+}
+
+/* Where a call to `address` ends up, if that is a stub which jumps through the table of imports. */
+static uptr follow_import_stub(uptr address) {
+  u8 code[16];
+  if (!platform_read(address, code, sizeof code)) return address;
+  int at = *(u32 *)code == 0xfa1e0ff3 ? 4 : 0; /* endbr64 */
+  at += code[at] == 0xf2;
+  return code[at] == 0xff && code[at + 1] == 0x25 ? read_pointer(address + at + 6 + *(int *)(code + at + 2)) : address;
+}
+
+/* What the instruction before `return_address` called, or 0. A register may have changed since. */
+static uptr called_address(uptr return_address, const uptr *registers) {
+  static const u8 BY_ENCODING[] = {RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15};
+  u8 code[6];
+  if (!platform_read(return_address - sizeof code, code, sizeof code)) return 0;
+  if (code[4] == 0xff && (code[5] & 0xf8) == 0xd0) return registers[BY_ENCODING[(code[5] & 7) + 8 * (code[3] == 0x41)]];
+  uptr relative = return_address + *(int *)(code + 2);
+  if (code[0] == 0xff && code[1] == 0x15) return read_pointer(relative);
+  return code[1] == 0xe8 ? follow_import_stub(relative) : 0;
+}
+
+/* Also adds "callee". Where that is not the faulting function, it left by a tail call, and has no frame. */
+void record_fault_stack(Record *record, const SignalContext *at) {
+  uptr registers[REGISTER_COUNT] = {at->rax, at->rdx, at->rcx, at->rbx, at->rsi, at->rdi, at->rbp, at->rsp, at->r8,
+                                    at->r9,  at->r10, at->r11, at->r12, at->r13, at->r14, at->r15, at->rip};
+  StackWalk walk;
+  bytes_copy(walk.registers, registers, sizeof registers);
+  walk_begin(&walk, record->scratch, true, true);
+  uptr callee = called_address(record_walk(record, &walk, FAULT_FRAMES_RECORDED), registers);
+  if (callee == at->rip || library_at(callee)) record_number(record, "callee", callee);
+}
+
+void record_callers(Record *record, const Call *call) {
+  StackWalk walk;
+  for (int number = 0; number < RIP; number++) walk.registers[number] = call->registers[number];
+  walk.registers[RIP] = call->return_address;
+  walk.registers[RSP] = (uptr)(&call->return_address + 1);
+  walk_begin(&walk, record->scratch, false, false);
+  record_walk(record, &walk, CALLERS_RECORDED);
+}
+
+void record_caller(Record *record, const Call *call) {
+  record_open(record, "native", '[');
+  record_number(record, NULL, call->return_address);
+  record_close(record, ']');
+}

@@ -1,0 +1,50 @@
+"""What pointed into a library at its unload, and still does."""
+
+from dataclasses import dataclass
+
+from libtrace import events
+from libtrace.model.types import Lifetime, Location, Moment
+
+
+@dataclass(eq=False, slots=True)
+class Reference:
+    kind: str
+    holder: int  # a variable's address, a key, a signal, a handler's id or a thread's
+    target: Location
+    library: Lifetime  # the unloaded one
+    time: int
+    pid: int
+    variable: Location | None = None
+    routine: Location | None = None  # a thread's start routine
+    registered: Moment | None = None
+    handler_kind: str | None = None
+    blocks_faults: bool = False
+
+
+class References:
+    def __init__(self) -> None:
+        self._open: dict[tuple[str, int, int], Reference] = {}
+        self._registrations: dict[tuple[str, int, int], Moment] = {}
+        self.truncated = False
+
+    def fork(self, as_of: int) -> "References":
+        child = References()
+        child._open = {key: reference for key, reference in self._open.items() if reference.time <= as_of}
+        child._registrations = dict(self._registrations)
+        return child
+
+    def still_open(self) -> list[Reference]:
+        return list(self._open.values())
+
+    def register(self, event: events.CallbackRegistered, moment: Moment) -> None:
+        self._registrations[event.kind, event.holder, event.function] = moment
+
+    def add(self, reference: Reference) -> None:
+        key = (reference.kind, reference.holder, reference.target.address)
+        # A thread has no id when it is created, and is known by its routine.
+        registration = (reference.kind, 0, reference.routine.address) if reference.routine else key
+        reference.registered = reference.registered or self._registrations.get(registration)
+        self._open[key] = reference
+
+    def clear(self, event: events.ReferenceCleared) -> None:
+        self._open.pop((event.kind, event.holder, event.target), None)

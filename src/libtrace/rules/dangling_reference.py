@@ -1,0 +1,99 @@
+"""dangling-reference: something pointed into a library at its unload, has caused no fault, and still does."""
+
+import collections
+from collections.abc import Iterator
+
+from libtrace.findings import Detail, Finding
+from libtrace.model import Image, Location, Process, Reference, Run
+from libtrace.rules import describe, holders
+from libtrace.rules.blame import stale_uses, unseen_stale_thread
+
+# Past this many, the variables of one library are a table of imports, and one finding.
+SEPARATE_VARIABLES = 3
+OTHERS_NAMED = 4
+CONSEQUENCES = {
+    "key-destructor": "a thread that has a value for the key crashes as it ends",
+    "signal-handler": "the next such signal crashes the process",
+    "exit-handler": "the process crashes when it exits normally",
+    "thread": "the thread crashes as soon as it runs there",
+}
+
+
+def dangling_reference(run: Run) -> Iterator[Finding]:
+    uses = list(stale_uses(run))
+    unseen = [thread for process in run.processes if (thread := unseen_stale_thread(process))]
+    faulted = {use.reference for use in uses} | set(unseen)
+    # One thread of a pool crashes first; the others are the same fault.
+    crashed_pools = {use.library for use in uses if use.access in ("return", "execute")}
+    for process in run.processes:
+        for image in process.images:
+            # What a child inherited is its parent's to clear, and to be told of.
+            own = [found for found in image.references.still_open() if found.pid == process.pid]
+            for group in _grouped(run, [found for found in own if found in faulted or _is_hazard(run, image, found)]):
+                if faulted.isdisjoint(group) and not (group[0].kind == "thread" and group[0].library in crashed_pools):
+                    yield _finding(run, process, image, group)
+
+
+def _is_hazard(run: Run, image: Image, reference: Reference) -> bool:
+    if reference.library.rolled_back:
+        return False
+    now_there = image.library_at(reference.target.address)
+    if now_there and (now_there.file, now_there.base) == (reference.library.file, reference.library.base):
+        return False  # loaded again in the same place, so the pointer is right again
+    # A variable that points into the middle of a function holds an old return address, which nobody calls.
+    symbol = run.symbol(reference.target)
+    return not (reference.variable and symbol and symbol.inside_function)
+
+
+def _grouped(run: Run, references: list[Reference]) -> Iterator[list[Reference]]:
+    by_owner: dict[object, list[Reference]] = collections.defaultdict(list)
+    for reference in references:
+        owner = reference.variable.library if reference.variable else None
+        function = reference.target.address if reference.kind in ("key-destructor", "signal-handler") else None
+        by_owner[reference.library, reference.kind, owner, function].append(reference)
+    for group in by_owner.values():
+        by_name: dict[str | None, list[Reference]] = collections.defaultdict(list)
+        for reference in group:
+            by_name[describe.symbol_name(run, reference.variable) if reference.variable else None].append(reference)
+        yield from by_name.values() if len(by_name) <= SEPARATE_VARIABLES else [group]
+
+
+def _others(run: Run, others: list[Reference]) -> Detail:
+    names = [
+        holders.variable_name(run, found.variable) if found.variable else holders.holder_words(run, found)
+        for found in others
+    ]
+    distinct = list(dict.fromkeys(names))
+    listed = ", ".join(distinct[:OTHERS_NAMED]) + (", ..." if len(distinct) > OTHERS_NAMED else "")
+    return Detail("also", f"{len(others)} more like it: {listed}")
+
+
+def _finding(run: Run, process: Process, image: Image, group: list[Reference]) -> Finding:
+    reference, name = group[0], group[0].library.name
+    holder = holders.holder_words(run, reference)
+    if reference.kind == "thread":
+        message = f"a thread was still in {name} when it was unloaded"
+    else:
+        message = f"{holder}{',' * bool(reference.variable)} still points into {name} after it was unloaded"
+    finding = describe.unload_finding(run, "dangling-reference", "warning", message, reference.target, process)
+    finding.fix = holders.fix(run, holders.holder_remedy(run, reference), reference.library)
+    finding.holder = holders.holder(run, reference)
+    finding.time = describe.seconds(reference.time)
+    finding.address = reference.target.address
+    finding.thread = reference.holder if reference.kind == "thread" else None
+    finding.details = [
+        Detail("target", describe.exact_place(run, reference.target)),
+        *([Detail("thread", str(reference.holder))] if reference.kind == "thread" else []),
+        *holders.registration_details(run, reference),
+        *([_others(run, group[1:])] if group[1:] else []),
+    ]
+    if successor := image.successor(reference):
+        place = describe.exact_place(run, Location(reference.target.address, successor))
+        finding.cause = "address-reused"
+        finding.message += f", and {successor.name} has taken over the address"
+        finding.details.append(Detail("danger", f"a use does not fault, but silently reaches {place}"))
+    else:
+        finding.details.append(Detail("danger", CONSEQUENCES.get(reference.kind, "any use of the pointer crashes")))
+    if image is process.image and not (process.exit_event or process.crashes or process.pending_exec):
+        finding.details.append(Detail("unchecked", "the process was not seen to exit, and may have cleared it since"))
+    return finding

@@ -1,0 +1,66 @@
+"""Words for what holds a stale pointer, and the fix that fits it."""
+
+import shlex
+
+from libtrace.findings import Detail, Holder
+from libtrace.model import Lifetime, Location, Reference, Run
+from libtrace.model.signals import signal_name
+from libtrace.rules import describe
+
+
+def _registrant(reference: Reference) -> Location | None:
+    """None where the function that registered it left by a tail call."""
+    frames = reference.registered.native if reference.registered else ()
+    caller = next((frame for frame in frames if not (frame.library and frame.library.role == "libc")), None)
+    return None if caller is None or caller.is_system or describe.is_bridge(caller) else caller
+
+
+def holder(run: Run, reference: Reference) -> Holder:
+    """For a global, the variable. For anything else, the function that registered it."""
+    place = reference.variable or _registrant(reference)
+    library = place.library.name if place and place.library else None
+    return Holder(kind=reference.kind, library=library, symbol=describe.symbol_name(run, place) if place else None)
+
+
+def variable_name(run: Run, variable: Location) -> str:
+    return describe.symbol_name(run, variable) or describe.code(run, variable)
+
+
+def holder_words(run: Run, reference: Reference) -> str:
+    if reference.variable:
+        owner = reference.variable.library.name if reference.variable.library else "a library"
+        return f"{variable_name(run, reference.variable)}, a global of {owner}"
+    return {
+        "key-destructor": "the destructor of a thread key",
+        "signal-handler": f"the handler of {signal_name(reference.holder)}",
+        "exit-handler": f"a handler given to {reference.handler_kind or 'the C library'}",
+        "thread": f"thread {reference.holder}",
+    }.get(reference.kind, reference.kind)
+
+
+def registration_details(run: Run, reference: Reference) -> list[Detail]:
+    moment, registrant = reference.registered, _registrant(reference)
+    words = [f"by {describe.code(run, registrant)}"] if registrant else []
+    if moment and moment.user_frames:
+        words.append(f"at {describe.short_line(run, moment.user_frames[0])}")
+    if reference.routine:
+        words.insert(0, f"as {describe.symbol_name(run, reference.routine) or describe.code(run, reference.routine)}")
+    return [Detail("started" if reference.kind == "thread" else "registered", ", ".join(words))] if words else []
+
+
+def holder_remedy(run: Run, reference: Reference) -> str:
+    name = reference.library.name
+    if reference.variable:
+        return f"Clear {variable_name(run, reference.variable)} before the unload"
+    return {
+        "key-destructor": f"Delete the key (pthread_key_delete) in a destructor of {name}",
+        "signal-handler": f"Restore the previous handler of {signal_name(reference.holder)} before the unload",
+        "exit-handler": f"Register the handler with atexit from {name} itself, so that it runs at the unload",
+        "thread": "Stop and join the thread before the unload",
+    }.get(reference.kind, "Remove the reference before the unload")
+
+
+def fix(run: Run, remedy: str, library: Lifetime) -> str:
+    """Adds the remedy that always works, and the command that tries it."""
+    command = shlex.join(["libtrace", "run", "--keep-loaded", library.name, *run.header.command])
+    return f"{remedy}, or keep {library.name} loaded (link it with -z nodelete). To confirm: {command}"
