@@ -50,7 +50,7 @@ def main():
                 sys.exit(f"Only {len(audits)} of {CYCLES} unloads were audited.")
             print(f"{name}: audit {statistics.median(audits):.2f} ms, slowest {max(audits):.2f} ms, target {target} ms")
             print(
-                f"  a load and unload: {untraced:.2f} ms untraced, {traced:.2f} ms traced; ratio {traced / untraced:.0f}"
+                f"  load and unload: {untraced:.2f} ms untraced, {traced:.2f} ms traced; ratio {traced / untraced:.0f}"
             )
             missed |= max(audits) > target
     return missed
