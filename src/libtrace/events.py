@@ -238,6 +238,8 @@ class Fault(StackEvent, tag="fault"):
     stack_exhausted: bool = False
     message: str | None = None
     callee: int | None = None  # what the second frame had called
+    variable: int | None = None  # the stale global that the calling code reads
+    delivering: int | None = None  # the first argument, which is the signal if the faulting code is a handler
 
 
 EVENT_TYPES: tuple[type[Event], ...] = (

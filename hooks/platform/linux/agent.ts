@@ -31,6 +31,8 @@ const LIBC_PROBES = {
   mremap: "on_munmap",
   pthread_key_create: "on_key_create",
   pthread_key_delete: "on_key_delete",
+  __register_atfork: "on_register_atfork",
+  __cxa_at_quick_exit: "on_at_quick_exit",
   pthread_create: "on_thread_create",
   __ctype_init: "on_thread_start",
 };

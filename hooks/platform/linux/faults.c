@@ -90,6 +90,7 @@ static void record_memory_access(Record *record, const SignalInfo *info, const S
   record_text(record, "access", is_fetch ? "execute" : context->error & WRITE_FAULT ? "write" : "read");
   record_flag(record, "unmapped",
               info->signal == SIGSEGV && (info->code == SEGV_MAPERR || quarantine_holds(info->source.address)));
+  if (is_fetch && context->rdi < SIGNAL_LIMIT) record_number(record, "delivering", context->rdi);
   record_flag(record, "returned", is_fetch && read_pointer(context->rsp - 8) == context->rip);
   record_flag(record, "stack_exhausted",
               !is_fetch &&
@@ -130,6 +131,23 @@ static bool is_worth_recording(uptr pc) {
   return true;
 }
 
+/* The jump to a handler of SIGSEGV that is gone will fault with the signal blocked, which kills unrecorded. */
+static void record_missing_handler(const Call *call, const SignalContext *interrupted, uptr handler) {
+  enum { SEGV_MAPERR = 1 };
+  SignalInfo info = {.signal = SIGSEGV, .code = SEGV_MAPERR, .source.address = handler};
+  SignalContext context = *interrupted;
+  context.rip = handler;
+  context.rsp = (uptr)&call->return_address;
+  context.rdi = SIGSEGV;
+  faults.crashing_thread = SYSCALL(SYS_GETTID);
+  record_fault(&info, &context, false);
+}
+
+static bool is_missing_code(uptr address) {
+  u8 byte;
+  return !library_at(address) && !platform_read(address, &byte, 1);
+}
+
 void on_signal(Call *call) {
   int signal = call->registers[RDI];
   const SignalInfo *info = (const SignalInfo *)call->registers[RSI];
@@ -137,7 +155,9 @@ void on_signal(Call *call) {
   Action *wanted = &faults.wanted[signal];
   uptr handler = wanted->handler;
   if (handler != SIG_DFL) {
-    if (is_worth_recording(context->rip)) record_fault(info, context, true);
+    if (signal == SIGSEGV && !faults.crashing_thread && is_missing_code(handler))
+      record_missing_handler(call, context, handler);
+    else if (!faults.crashing_thread && is_worth_recording(context->rip)) record_fault(info, context, true);
     if (wanted->flags & SA_RESETHAND) {
       wanted->handler = SIG_DFL;
       install_entry(signal, wanted);

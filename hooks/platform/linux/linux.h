@@ -89,7 +89,9 @@ void audit_start(void);
 void audit_dying_libraries(void);
 void audit_new_libraries(void);
 void references_check(void);
-void record_callback(const Call *call, const char *kind, uptr holder, uptr function);
+#define CODE_SEARCHED 48
+uptr variable_read_by(uptr code, uptr size, uptr target);
+void owned_callbacks_drop(uptr owner);
 void note_signal_handler(const Call *call, int signal, uptr handler);
 void threads_forget_id(uptr thread);
 

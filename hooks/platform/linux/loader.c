@@ -109,6 +109,7 @@ void on_loader_state(Call *call) {
   forget_unmapped_libraries(call);
   if (loader.load_is_announced) {
     python_find();
+    references_check(); /* before a variable can be set to the same address again, for the new library */
     audit_new_libraries();
   }
   loader.load_is_announced = loader.unload_is_announced = loader.is_unmapping = false;
@@ -125,7 +126,9 @@ void loader_record_unfinished_unmaps(void) {
 /* Nothing public marks the libraries that a dlclose will unmap, but nearly all call this from their last destructor. */
 void on_finalize(Call *call) {
   Library *library = records_active() && !loader.final_destructors_run ? library_at(call->registers[RDI]) : NULL;
-  if (library) library->finalized = true;
+  if (!library) return;
+  library->finalized = true;
+  owned_callbacks_drop(call->registers[RDI]);
 }
 
 void loader_note_final_destructors(void) { loader.final_destructors_run = true; }

@@ -2,7 +2,8 @@
 #include "linux.h"
 
 #define STACK_COUNT 256
-#define STACK_SIZE (256 * 1024) /* the program's own SA_ONSTACK handlers come to run here too */
+#define STACK_SIZE (256 * 1024)           /* the program's own SA_ONSTACK handlers come to run here too */
+#define MAIN_STACK_SIZE (8 * 1024 * 1024) /* most signals go to the main thread, which expects as much */
 #define STACKS_TRIED 32
 
 typedef struct {
@@ -24,18 +25,22 @@ static SignalStack current_signal_stack(void) {
   return stack;
 }
 
+static void install_signal_stack(uptr guard, uptr size, bool is_new) {
+  enum { PROT_NONE = 0 };
+  SignalStack stack = {guard + PAGE_SIZE, 0, size - PAGE_SIZE};
+  if (is_new) SYSCALL(SYS_MPROTECT, guard, PAGE_SIZE, PROT_NONE);
+  SYSCALL(SYS_SIGALTSTACK, &stack, NULL);
+}
+
 /* A stack is free again when its thread is gone. With none free, only an overflow in this thread goes unrecorded. */
 static void give_signal_stack(void) {
-  enum { PROT_NONE = 0 };
   if (!signal_stacks.memory || current_signal_stack().size) return;
   for (int tries = 0; tries < STACKS_TRIED; tries++) {
     int index = signal_stacks.next++ % STACK_COUNT;
     uptr owner = signal_stacks.owners[index], guard = signal_stacks.memory + (uptr)index * STACK_SIZE;
     if (owner && SYSCALL(SYS_TGKILL, SYSCALL(SYS_GETPID), owner, 0) != -ESRCH) continue;
     if (atomic_swap_if(&signal_stacks.owners[index], owner, SYSCALL(SYS_GETTID)) != owner) continue;
-    SignalStack stack = {guard + PAGE_SIZE, 0, STACK_SIZE - PAGE_SIZE};
-    if (!owner) SYSCALL(SYS_MPROTECT, guard, PAGE_SIZE, PROT_NONE);
-    SYSCALL(SYS_SIGALTSTACK, &stack, NULL);
+    install_signal_stack(guard, STACK_SIZE, !owner);
     return;
   }
 }
@@ -48,14 +53,14 @@ void on_thread_start(Call *call) {
   threads_forget_id(SYSCALL(SYS_GETTID));
 }
 
-/* The forking thread has a new id. It may hold one of the stacks behind its own, as faulthandler does. */
+/* The forking thread has a new id. */
 void signal_stacks_after_fork(void) {
   uptr index = (current_signal_stack().base - signal_stacks.memory) / STACK_SIZE;
   if (index < STACK_COUNT) signal_stacks.owners[index] = SYSCALL(SYS_GETTID);
-  signal_stacks.owners[0] = SYSCALL(SYS_GETTID);
 }
 
 void signal_stacks_start(void) {
   signal_stacks.memory = (uptr)platform_reserve((uptr)STACK_COUNT * STACK_SIZE);
-  give_signal_stack();
+  uptr main_stack = current_signal_stack().size ? 0 : (uptr)platform_reserve(MAIN_STACK_SIZE);
+  if (main_stack) install_signal_stack(main_stack, MAIN_STACK_SIZE, true);
 }

@@ -46,15 +46,22 @@ static uptr called_address(uptr return_address, const uptr *registers) {
   return code[1] == 0xe8 ? follow_import_stub(relative) : 0;
 }
 
-/* Also adds "callee". Where that is not the faulting function, it left by a tail call, and has no frame. */
+/*
+ * Also adds "callee": where that is not the faulting function, it left by a tail call, and has no frame. And
+ * "variable", the stale global that the call was made through.
+ */
 void record_fault_stack(Record *record, const SignalContext *at) {
   uptr registers[REGISTER_COUNT] = {at->rax, at->rdx, at->rcx, at->rbx, at->rsi, at->rdi, at->rbp, at->rsp, at->r8,
                                     at->r9,  at->r10, at->r11, at->r12, at->r13, at->r14, at->r15, at->rip};
   StackWalk walk;
   bytes_copy(walk.registers, registers, sizeof registers);
   walk_begin(&walk, record->scratch, true, true);
-  uptr callee = called_address(record_walk(record, &walk, FAULT_FRAMES_RECORDED), registers);
+  uptr return_address = record_walk(record, &walk, FAULT_FRAMES_RECORDED);
+  uptr callee = called_address(return_address, registers);
   if (callee == at->rip || library_at(callee)) record_number(record, "callee", callee);
+  uptr variable = variable_read_by(callee, CODE_SEARCHED, at->rip);
+  if (!variable) variable = variable_read_by(return_address - CODE_SEARCHED, CODE_SEARCHED, at->rip);
+  if (variable) record_number(record, "variable", variable);
 }
 
 void record_callers(Record *record, const Call *call) {

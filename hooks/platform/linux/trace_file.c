@@ -24,7 +24,7 @@ static bool is_trace_file(int descriptor, FileStatus *status) {
 
 /* The descriptor is high, so that the program's own get the numbers that they would get untraced. */
 static int open_trace_file(FileStatus *status) {
-  enum { F_DUPFD_CLOEXEC = 1030, RLIMIT_NOFILE = 7 };
+  enum { RLIMIT_NOFILE = 7 };
   int low = SYSCALL(SYS_OPEN, trace_file.path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK), high = -1;
   if (low < 0) return -1;
   i64 limit = soft_limit(RLIMIT_NOFILE);

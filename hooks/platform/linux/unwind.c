@@ -22,7 +22,7 @@ typedef struct {
 } Row;
 
 typedef struct {
-  uptr at, block_address;
+  uptr at, block_address, function_start;
   bool failed, checks_tables, is_signal_frame;
   u64 code_unit;
   i64 data_unit;
@@ -221,6 +221,7 @@ static bool find_row(Unwinder *unwinder, uptr pc) {
   unwinder->at = description + 8;
   uptr start = take_address(unwinder, unwinder->address_encoding);
   if (pc - start >= take_address(unwinder, unwinder->address_encoding & 15)) return false;
+  unwinder->function_start = start;
   if (has_extra_data) skip_expression(unwinder);
   run_instructions(unwinder, end, pc - start);
   return !unwinder->failed && unwinder->row.frame_register < REGISTER_COUNT;
@@ -275,6 +276,39 @@ static bool step_without_tables(Unwinder *unwinder, uptr *registers, bool was_in
   return is_return_address(unwinder, registers[RIP]);
 }
 
+/* The bytes that a function's first instructions subtract from the stack pointer. */
+static uptr local_variables_size(Unwinder *unwinder, uptr pc) {
+  enum { SUB_BYTE = 0xec8348, SUB_WORD = 0xec8148, ADD_MINUS_128 = 0x80c48348, PROLOGUE_SIZE = 64 };
+  uptr size = 0, start = unwinder->function_start;
+  for (uptr at = start; at < pc && at < start + PROLOGUE_SIZE; at++) {
+    u32 code = checked_read(unwinder, at, 4);
+    if (code == ADD_MINUS_128) return size + 128;
+    if ((code & 0xffffff) == SUB_BYTE) return size + (code >> 24);
+    if ((code & 0xffffff) != SUB_WORD) continue;
+    size += checked_read(unwinder, at + 3, 4);
+    if (size % PAGE_SIZE) break; /* whole pages are a stack probe's, and more follows */
+  }
+  return size;
+}
+
+/*
+ * The kernel does not tell a sleeping thread's frame pointer, so it is worked out from the size of the frame, and
+ * checked by the return address that must lie there. Searching the stack instead would find those of calls long past.
+ */
+static uptr recover_frame_pointer(Unwinder *unwinder, uptr pc, uptr stack) {
+  enum { STACK_ARGUMENTS = 8 };
+  i64 lowest_saved = -16;
+  for (int number = 0; number < RIP; number++)
+    if (unwinder->row.rules[number].kind == AT_OFFSET && unwinder->row.rules[number].value < lowest_saved)
+      lowest_saved = unwinder->row.rules[number].value;
+  uptr frame = stack + local_variables_size(unwinder, pc) - lowest_saved - 16;
+  for (int tries = 0; tries <= STACK_ARGUMENTS; tries++, frame += 8) {
+    uptr caller = read_pointer(frame + 8);
+    if (frame % 16 == 0 && library_at(caller) && is_return_address(unwinder, caller)) return frame;
+  }
+  return 0;
+}
+
 void walk_begin(StackWalk *walk, u8 *scratch, bool was_interrupted, bool after_fault) {
   Unwinder *unwinder = (Unwinder *)scratch;
   walk->unwinder = unwinder;
@@ -292,6 +326,11 @@ bool walk_step(StackWalk *walk) {
   if (!find_row(unwinder, walk->registers[RIP] - !was_interrupted)) {
     unwinder->failed = false;
     return step_without_tables(unwinder, walk->registers, was_interrupted);
+  }
+  if (unwinder->row.frame_register == RBP && !unwinder->row.frame_expression && !walk->registers[RBP]) {
+    walk->registers[RBP] = recover_frame_pointer(unwinder, walk->registers[RIP], walk->registers[RSP]);
+    unwinder->failed = unwinder->is_signal_frame = false;
+    if (!walk->registers[RBP] || !find_row(unwinder, walk->registers[RIP] - !was_interrupted)) return false;
   }
   walk->was_interrupted = unwinder->is_signal_frame;
   walk->reached_end = unwinder->row.rules[RIP].kind == UNDEFINED;

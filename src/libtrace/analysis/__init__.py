@@ -61,7 +61,16 @@ def _merged(found: Iterable[findings.Finding]) -> list[findings.Finding]:
     kept: dict[object, findings.Finding] = {}
     for finding in sorted(found, key=lambda finding: finding.time or 0):
         caller = finding.caller and (finding.caller.library, finding.caller.offset)
-        key = (finding.rule, finding.message, finding.path, finding.offset, finding.unload_site, caller, finding.holder)
+        key = (
+            finding.rule,
+            finding.severity,
+            finding.message,
+            finding.path,
+            finding.offset,
+            finding.unload_site,
+            caller,
+            finding.holder,
+        )
         first = kept.setdefault(key, finding)
         first.processes += [process for process in finding.processes if process not in first.processes]
     return list(kept.values())

@@ -19,7 +19,7 @@ def _library(run: Run, library: Lifetime) -> findings.Library:
         unload_time=_optional_seconds(library.unload_time),
         unload_site=site(run, library.unload),
         build_id=library.build_id,
-        kept=bool(library.kept_by),
+        kept=bool(library.kept_by) and library.unload_time is None,
         inherited=library.inherited,
         exec_time=_optional_seconds(library.exec_time),
     )

@@ -27,7 +27,7 @@ class Crash:
     @property
     def entered_by_signal(self) -> bool:
         """Whether the kernel called the faulting code: under it are the way back from a handler, and stopped code."""
-        return 2 in self.fault.interrupted
+        return 2 in self.fault.interrupted and len(self.fault.native) > 2
 
     @classmethod
     def observe(cls, fault: events.Fault, image: Image) -> "Crash":
@@ -66,6 +66,7 @@ class Gap:
     program: str
     reason: str | None = None
     remedy: str | None = None
+    time: int = 0
 
 
 @dataclass(eq=False)

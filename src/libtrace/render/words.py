@@ -49,7 +49,9 @@ def process_headline(process: Process) -> str:
 def totals(report: Report) -> str:
     paths = {library.path or library.name for process in report.processes for library in process.libraries}
     words = f"{counted(len(paths), 'library', 'libraries')} in {counted(len(report.processes), 'process', 'processes')}"
-    if kept := sorted({library.name for process in report.processes for library in process.libraries if library.kept}):
+    libraries = [library for process in report.processes for library in process.libraries]
+    unloaded = {library.name for library in libraries if library.unload_time is not None}
+    if kept := sorted({library.name for library in libraries if library.kept} - unloaded):
         words += f", {kept[0] if len(kept) == 1 else len(kept)} kept loaded"
     notes = sum(finding.severity == "note" for finding in report.findings)
     return f"{words}, {counted(notes, 'note')}" if notes else words

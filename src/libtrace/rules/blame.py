@@ -17,7 +17,11 @@ class StaleUse:
     target: Location
     access: str
     caller: Location | None
-    reference: Reference | None
+    references: list[Reference]
+
+    @property
+    def reference(self) -> Reference | None:
+        return next(iter(self.references), None)
 
     @property
     def is_from_python(self) -> bool:
@@ -33,7 +37,7 @@ def stale_uses(run: Run) -> Iterator[StaleUse]:
                 target = Location(crash.fault.address or 0, library)
                 access = _access(run, crash, target)
                 caller = _caller(run, crash, access)
-                yield StaleUse(process, crash, library, target, access, caller, _holder(run, crash, target, caller))
+                yield StaleUse(process, crash, library, target, access, caller, _holders(run, crash, target, caller))
 
 
 def unseen_stale_thread(process: Process) -> Reference | None:
@@ -103,30 +107,33 @@ def _leads_to(run: Run, reference: Reference, target: Location, *, exactly: bool
     return name == describe.symbol_name(run, reference.target) and (name is not None or distance < NEARBY_BYTES)
 
 
-def _holder(run: Run, crash: Crash, target: Location, caller: Location | None) -> Reference | None:
+def _holders(run: Run, crash: Crash, target: Location, caller: Location | None) -> list[Reference]:
+    """The likeliest; several only where nothing tells them apart."""
     is_call = crash.fault.access == "execute"
     if is_call and (thread := _own_thread_reference(crash, target)):
-        return thread
+        return [thread]
     handler = crash.moment.handler
     if is_call and handler and handler.function.address == target.address:
         kinds = ["exit-handler"]
     elif is_call and crash.entered_by_signal:
         kinds = ["signal-handler", "global"]
     elif is_call and caller and caller.is_system:
-        kinds = ["key-destructor", "global"]
+        kinds = ["key-destructor", "fork-handler", "exit-handler", "global"]
     elif caller and describe.is_bridge(caller):
         kinds = []  # Python had the pointer itself, whoever else has it too
     else:
         kinds = ["global"]
 
-    def likelihood(found: Reference) -> tuple[int, bool, int]:
+    def likelihood(found: Reference) -> tuple[int, bool, bool, int]:
+        is_proven = found.holder == (crash.fault.variable if found.variable else crash.fault.delivering)
         is_callers = bool(found.variable and caller and _same_file(found.variable, caller))
-        return kinds.index(found.kind), not is_callers, target.address - found.target.address
+        return kinds.index(found.kind), not is_proven, not is_callers, target.address - found.target.address
 
     fitting = [
         found for found in crash.references if found.kind in kinds and _leads_to(run, found, target, exactly=is_call)
     ]
-    return min(fitting, key=likelihood, default=None)
+    fitting.sort(key=likelihood)
+    return [found for found in fitting if likelihood(found) == likelihood(fitting[0])]
 
 
 def _same_file(first: Location, second: Location) -> bool:

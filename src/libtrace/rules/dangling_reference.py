@@ -14,7 +14,8 @@ OTHERS_NAMED = 4
 CONSEQUENCES = {
     "key-destructor": "a thread that has a value for the key crashes as it ends",
     "signal-handler": "the next such signal crashes the process",
-    "exit-handler": "the process crashes when it exits normally",
+    "exit-handler": "the process crashes when it comes to run the handler",
+    "fork-handler": "the next fork crashes",
     "thread": "the thread crashes as soon as it runs there",
 }
 
@@ -22,7 +23,7 @@ CONSEQUENCES = {
 def dangling_reference(run: Run) -> Iterator[Finding]:
     uses = list(stale_uses(run))
     unseen = [thread for process in run.processes if (thread := unseen_stale_thread(process))]
-    faulted = {use.reference for use in uses} | set(unseen)
+    faulted = {reference for use in uses for reference in use.references} | set(unseen)
     # One thread of a pool crashes first; the others are the same fault.
     crashed_pools = {use.library for use in uses if use.access in ("return", "execute")}
     for process in run.processes:
@@ -94,6 +95,21 @@ def _finding(run: Run, process: Process, image: Image, group: list[Reference]) -
         finding.details.append(Detail("danger", f"a use does not fault, but silently reaches {place}"))
     else:
         finding.details.append(Detail("danger", CONSEQUENCES.get(reference.kind, "any use of the pointer crashes")))
-    if image is process.image and not (process.exit_event or process.crashes or process.pending_exec):
-        finding.details.append(Detail("unchecked", "the process was not seen to exit, and may have cleared it since"))
+    if doubt := _doubt(run, process, image, reference):
+        finding.severity = "note"
+        finding.details.append(Detail("unproven", doubt))
     return finding
+
+
+def _doubt(run: Run, process: Process, image: Image, reference: Reference) -> str | None:
+    """Why the hazard is not proven, which a warning must be."""
+    if reference.kind == "thread" and not reference.target.is_return:
+        return "the thread was started in the library, but its stack could not be read"
+    if reference.variable is None:
+        return None
+    if image is process.image and not (process.exit_event or process.crashes or process.pending_exec):
+        return "the process was not seen to exit, and may have cleared the variable since"
+    successor, name = image.successor(reference), describe.symbol_name(run, reference.target)
+    if successor and name and name == describe.symbol_name(run, Location(reference.target.address, successor)):
+        return f"{successor.name} has its own {name} there, so the variable may have been set anew"
+    return None

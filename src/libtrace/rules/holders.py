@@ -33,7 +33,8 @@ def holder_words(run: Run, reference: Reference) -> str:
     return {
         "key-destructor": "the destructor of a thread key",
         "signal-handler": f"the handler of {signal_name(reference.holder)}",
-        "exit-handler": f"a handler given to {reference.handler_kind or 'the C library'}",
+        "exit-handler": f"a handler given to {reference.handler_kind or 'at_quick_exit'}",
+        "fork-handler": "a handler given to pthread_atfork",
         "thread": f"thread {reference.holder}",
     }.get(reference.kind, reference.kind)
 
@@ -55,7 +56,8 @@ def holder_remedy(run: Run, reference: Reference) -> str:
     return {
         "key-destructor": f"Delete the key (pthread_key_delete) in a destructor of {name}",
         "signal-handler": f"Restore the previous handler of {signal_name(reference.holder)} before the unload",
-        "exit-handler": f"Register the handler with atexit from {name} itself, so that it runs at the unload",
+        "exit-handler": f"Have {name} itself register the handler, with atexit, so that it runs at the unload",
+        "fork-handler": f"Have {name} itself register the handler, so that it is dropped at the unload",
         "thread": "Stop and join the thread before the unload",
     }.get(reference.kind, "Remove the reference before the unload")
 

@@ -11,6 +11,8 @@ from libtrace.rules.blame import StaleUse, stale_uses, unseen_stale_thread
 from libtrace.rules.faults import add_fault
 
 ACCESS_LABELS = {"call": "called", "return": "returned", "execute": "ran", "read": "read", "write": "wrote"}
+HOLDERS_NAMED = 3
+MOMENTS_AFTER_UNLOAD = 50_000_000  # nanoseconds
 
 
 def use_after_unload(run: Run) -> Iterator[Finding]:
@@ -39,15 +41,25 @@ def _message(use: StaleUse) -> str:
     return f"{'Python code' if use.is_from_python else who} {verb} {name} after it was unloaded"
 
 
+def _raced_the_unload(use: StaleUse) -> bool:
+    """A loop that is a whole function faults at its first byte, just as a call of it does."""
+    unload, moment = use.library.unload, use.crash.moment
+    if unload is None or use.is_from_python or unload.pid != moment.pid:
+        return False
+    return unload.thread != moment.thread and moment.time - unload.time < MOMENTS_AFTER_UNLOAD
+
+
 def _remedy(run: Run, use: StaleUse) -> str:
     name, handler = use.library.name, use.crash.moment.handler
     unloader = use.library.unload.handler if use.library.unload else None
     if handler and unloader and handler is not unloader and handler.function.address != use.target.address:
         first, second = (describe.code(run, each.function) for each in (unloader, handler))
         return f"{first} unloads the library before {second} is done with it. Change their order"
+    if len(use.references) > 1 and use.references[0].variable:
+        return "Clear those variables before the unload"
     if use.reference:
         return holders.holder_remedy(run, use.reference)
-    if use.access in ("return", "execute"):
+    if use.access in ("return", "execute") or _raced_the_unload(use):
         return f"Stop and join the threads that run in {name} before the unload"
     if use.is_from_python:
         return f"Use nothing that came from {name} after closing it"
@@ -78,12 +90,14 @@ def _details(run: Run, use: StaleUse) -> Iterator[Detail]:
     if use.is_from_python:
         yield Detail("from", f"{describe.short_line(run, use.crash.moment.python[0])}, through a foreign call")
     elif _is_signal_delivery(use):
-        yield Detail("from", "the kernel")
+        yield Detail("from", f"the kernel, which had stopped {describe.code(run, use.crash.moment.native[2])}")
     elif use.caller:
         yield Detail("from", describe.code(run, use.caller))
     if use.reference and use.reference.kind != "thread":
         kept = "kept in" if use.reference.variable else "kept as"
-        yield Detail("pointer", f"{kept} {holders.holder_words(run, use.reference)}")
+        places = list(dict.fromkeys(holders.holder_words(run, reference) for reference in use.references))
+        more = f"; or {len(places) - HOLDERS_NAMED} more" if len(places) > HOLDERS_NAMED else ""
+        yield Detail("pointer", f"{kept} {'; or '.join(places[:HOLDERS_NAMED])}{more}")
     if use.reference and use.reference.kind != "exit-handler":  # a running handler's own line says that
         yield from holders.registration_details(run, use.reference)
     yield from _other_occupants(run, use)

@@ -36,6 +36,7 @@ void audit_dying_libraries(void) {
     references_check();
     audit_threads();
     audit_callbacks();
+    audit_owned_callbacks();
     audit_globals(false);
     if (!record_begin(&record, "audit")) return;
     record_number(&record, "duration", record.time - start);

@@ -4,7 +4,7 @@
 
 #include "../linux.h"
 
-typedef enum { NO_REFERENCE, GLOBAL, KEY_DESTRUCTOR, SIGNAL_HANDLER, EXIT_HANDLER, THREAD } ReferenceKind;
+typedef enum { NO_REFERENCE, GLOBAL, KEY_DESTRUCTOR, SIGNAL_HANDLER, EXIT_HANDLER, FORK_HANDLER, THREAD } ReferenceKind;
 
 typedef struct {
   volatile ReferenceKind kind;
@@ -31,9 +31,13 @@ const Library *audited_library_at(uptr address);
 /* references.c */
 void references_start(void);
 void reference_add(const Reference *reference);
+void references_clear(ReferenceKind kind, uptr holder);
 bool references_overflowed(void);
+const char *reference_kind_name(ReferenceKind kind);
 
-/* globals.c, callbacks.c, threads.c */
+/* globals.c, callbacks.c, owned_callbacks.c, threads.c */
+void record_callback(const Call *call, ReferenceKind kind, uptr holder, uptr function);
+void audit_owned_callbacks(void);
 void audit_globals(bool are_accidents);
 void audit_callbacks(void);
 uptr key_destructor(uptr key);

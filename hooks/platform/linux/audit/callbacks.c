@@ -14,11 +14,11 @@ typedef struct {
 STATE(RecordedCallbacks, recorded_callbacks);
 
 /* Records who registered it, unless it can never dangle. */
-void record_callback(const Call *call, const char *kind, uptr holder, uptr function) {
+void record_callback(const Call *call, ReferenceKind kind, uptr holder, uptr function) {
   Record record;
   const Library *library = library_at(function);
   if (!library || !library->can_unload || !record_begin(&record, "callback")) return;
-  record_text(&record, "kind", kind);
+  record_text(&record, "kind", reference_kind_name(kind));
   record_number(&record, "holder", holder);
   record_number(&record, "function", function);
   record_python_stack(&record);
@@ -27,11 +27,12 @@ void record_callback(const Call *call, const char *kind, uptr holder, uptr funct
 }
 
 void note_signal_handler(const Call *call, int signal, uptr handler) {
-  if (signal <= 0 || signal >= SIGNAL_LIMIT || recorded_callbacks.signal_handlers[signal] == handler) return;
   const Library *library = library_at(handler);
-  if (!library || !library->can_unload) return;
+  if (library || handler < PAGE_SIZE) references_clear(SIGNAL_HANDLER, signal); /* not for a stale one, put back */
+  if (!library || !library->can_unload || signal <= 0 || signal >= SIGNAL_LIMIT) return;
+  if (recorded_callbacks.signal_handlers[signal] == handler) return;
   recorded_callbacks.signal_handlers[signal] = handler;
-  record_callback(call, "signal-handler", signal, handler);
+  record_callback(call, SIGNAL_HANDLER, signal, handler);
 }
 
 void on_key_create(Call *call) {
@@ -44,12 +45,13 @@ void on_key_create(Call *call) {
   thread_keys.destructors[*key] = destructor;
   if (!destructor || recorded_callbacks.key_destructors[*key] == destructor) return;
   recorded_callbacks.key_destructors[*key] = destructor;
-  record_callback(call, "key-destructor", *key, destructor);
+  record_callback(call, KEY_DESTRUCTOR, *key, destructor);
 }
 
 void on_key_delete(Call *call) {
   u32 key = call->registers[RDI];
   if (key < KEY_CAPACITY) thread_keys.destructors[key] = 0;
+  references_clear(KEY_DESTRUCTOR, key);
 }
 
 uptr key_destructor(uptr key) { return thread_keys.destructors[key]; }

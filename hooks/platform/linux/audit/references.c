@@ -14,11 +14,16 @@ void references_start(void) { references.slots = platform_reserve(REFERENCE_CAPA
 
 bool references_overflowed(void) { return references.overflowed; }
 
+const char *reference_kind_name(ReferenceKind kind) {
+  static const char *const NAMES[] = {NULL,           "global",       "key-destructor", "signal-handler",
+                                      "exit-handler", "fork-handler", "thread"};
+  return NAMES[kind];
+}
+
 static void record_reference(const char *type, const Reference *reference, ReferenceKind kind) {
-  static const char *const NAMES[] = {NULL, "global", "key-destructor", "signal-handler", "exit-handler", "thread"};
   Record record;
   if (reference->is_accident || !record_begin(&record, type)) return;
-  record_text(&record, "kind", NAMES[kind]);
+  record_text(&record, "kind", reference_kind_name(kind));
   record_number(&record, "holder", reference->holder);
   record_number(&record, "target", reference->target);
   if (reference->routine) record_number(&record, "routine", reference->routine);
@@ -55,7 +60,7 @@ static bool still_holds(const Reference *reference, ReferenceKind kind) {
   case KEY_DESTRUCTOR: return key_destructor(reference->holder) == reference->target;
   case SIGNAL_HANDLER: return signal_handler(reference->holder) == reference->target;
   case THREAD: return thread_is_alive(reference->holder);
-  default: return true; /* an exit handler cannot be taken back */
+  default: return true; /* a handler of exit or fork cannot be taken back */
   }
 }
 
@@ -68,4 +73,25 @@ void references_check(void) {
     record_reference("reference-cleared", reference, kind);
     reference->kind = NO_REFERENCE;
   }
+}
+
+/* The holder is being set anew, though perhaps to the same address, where another library now has a function. */
+void references_clear(ReferenceKind kind, uptr holder) {
+  for (Reference *reference = references.slots; reference < references.slots + references.count; reference++) {
+    if (reference->kind != kind || reference->holder != holder) continue;
+    record_reference("reference-cleared", reference, kind);
+    reference->kind = NO_REFERENCE;
+  }
+}
+
+/* Of the variables that hold `target`, the last one that this code addresses directly; or 0. */
+uptr variable_read_by(uptr code, uptr size, uptr target) {
+  u8 bytes[CODE_SEARCHED];
+  if (size > sizeof bytes || !platform_read(code, bytes, size)) return 0;
+  for (uptr end = size; end >= sizeof(int); end--) {
+    uptr variable = code + end + *(int *)(bytes + end - sizeof(int));
+    for (const Reference *known = references.slots; known < references.slots + references.count; known++)
+      if (known->kind == GLOBAL && known->holder == variable && known->target == target) return variable;
+  }
+  return 0;
 }

@@ -47,7 +47,7 @@ void on_thread_create(Call *call) {
   StartedThread *slot = library && library->can_unload ? take_started_slot(routine) : NULL;
   if (!slot) return;
   slot->argument = call->registers[RCX];
-  if (routine != started_threads.last_routine) record_callback(call, "thread", 0, routine);
+  if (routine != started_threads.last_routine) record_callback(call, THREAD, 0, routine);
   started_threads.last_routine = routine;
   call->registers[RDX] = thread_routine_entry;
   call->registers[RCX] = (uptr)slot;

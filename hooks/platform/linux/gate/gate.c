@@ -6,8 +6,6 @@
  */
 #include "gate.h"
 
-#define HOST_PATIENCE_MILLISECONDS 30000
-
 extern char **environ WEAK;
 extern LoaderDebug _r_debug WEAK;
 extern void Py_Initialize(void) WEAK;
@@ -76,14 +74,17 @@ static Handover describe_process(const Ticket *ticket) {
 }
 
 static void hold_for_injection(int socket, const Ticket *ticket, Message *message) {
-  enum { SIG_BLOCK = 0, SIG_SETMASK = 2, PR_SET_PTRACER = 0x59616d61 };
+  enum { PR_SET_PTRACER = 0x59616d61 };
   u64 mask, all_but_libc_signals = ~(3ull << 31);
+  int output[2] = {-1, -1};
   Handover handover = describe_process(ticket);
   SYSCALL(SYS_RT_SIGPROCMASK, SIG_BLOCK, &all_but_libc_signals, &mask, sizeof mask);
   SYSCALL(SYS_PRCTL, PR_SET_PTRACER, ticket_host_pid(ticket)); /* for a daemon, which is no longer its descendant */
+  if (has_one_thread()) mute_output(socket, output);
   remember_process();
-  u64 start = host_send(socket, ticket, message, -1) ? host_await_reply(socket, HOST_PATIENCE_MILLISECONDS) : 0;
+  u64 start = await_injection(socket, ticket, message);
   restore_process(ticket_host_pid(ticket), handover.last_before_frida);
+  unmute_output(output);
   SYSCALL(SYS_PRCTL, PR_SET_PTRACER, 0);
   if (start) ((void (*)(const Handover *))start)(&handover);
   SYSCALL(SYS_RT_SIGPROCMASK, SIG_SETMASK, &mask, NULL, sizeof mask);

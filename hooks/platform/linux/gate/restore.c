@@ -48,6 +48,11 @@ static bool is_listed(const IdList *list, int id) {
   return false;
 }
 
+bool has_one_thread(void) {
+  list_ids("/proc/self/task", &now, false);
+  return now.count == 1;
+}
+
 void remember_process(void) {
   list_ids("/proc/self/task", &threads_before, false);
   list_ids("/proc/self/fd", &descriptors_before, true);
@@ -104,8 +109,8 @@ static void exit_if_idle(int signal, SignalInfo *info, SignalContext *context) {
   SYSCALL(SYS_EXIT, 0);
 }
 
-extern void return_from_signal(void) __attribute__((visibility("hidden")));
-__asm__(".text\nreturn_from_signal:\n mov $15, %eax\n syscall\n");
+__asm__(
+    ".text\n.globl return_from_signal\n.hidden return_from_signal\nreturn_from_signal:\n mov $15, %eax\n syscall\n");
 
 /* Returns whether every thread that the injection added is gone. */
 static bool end_added_threads(u64 deadline) {
