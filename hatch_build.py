@@ -1,8 +1,7 @@
-"""Builds what runs inside a traced process: the agent's bundle, the recorder's source as one file, and the gate."""
+"""Builds hooks/: the recorder, as a shared library, and the bundle of the script that writes its probes."""
 
 import os
 import platform
-import re
 import shlex
 import subprocess
 import sys
@@ -11,28 +10,13 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-LOCAL_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
-GATE_FLAGS = (
-    "-std=gnu11 -O2 -Wall -Wextra -shared -fPIC -nostdlib -ffreestanding -fno-stack-protector -fvisibility=hidden "
-    # Frida's injector borrows the stack just below the stack pointer.
-    "-mno-red-zone -fasynchronous-unwind-tables -Wl,-z,initfirst -Wl,-z,noexecstack"
+RECORDER_FLAGS = (
+    "-std=gnu11 -O2 -Wall -Wextra -shared -fPIC -fvisibility=hidden -fno-strict-aliasing -fasynchronous-unwind-tables "
+    # It links against nothing, so one build loads into any x86-64 program.
+    "-nostdlib -ffreestanding -fno-stack-protector -Wl,-z,defs -Wl,-z,initfirst -Wl,-z,noexecstack "
+    # An attach runs it in the middle of the program's own code, whose vector registers must not change.
+    "-mno-sse -mno-mmx"
 )
-
-
-def inline_includes(path: Path, seen: set[Path]) -> str:
-    """Frida's compiler takes one text, and reads no files."""
-    if path in seen:
-        return ""
-    seen.add(path)
-    return LOCAL_INCLUDE.sub(
-        lambda include: inline_includes((path.parent / include[1]).resolve(), seen), path.read_text(encoding="utf-8")
-    )
-
-
-def join_recorder(hooks: Path, system: str) -> bytes:
-    seen: set[Path] = set()
-    folders = [hooks, hooks / "python", hooks / "platform" / system, hooks / "platform" / system / "audit"]
-    return "".join(inline_includes(path, seen) for folder in folders for path in sorted(folder.glob("*.c"))).encode()
 
 
 def bundle_agent(hooks: Path, system: str) -> bytes:
@@ -50,13 +34,13 @@ def bundle_agent(hooks: Path, system: str) -> bytes:
     return compiler.build(str(entry), project_root=str(hooks), **options).encode()
 
 
-def compile_gate(hooks: Path, output: Path) -> None:
-    sources = sorted(str(path) for path in (hooks / "platform/linux/gate").glob("*.c"))
+def compile_recorder(hooks: Path, output: Path) -> None:
+    sources = sorted(map(str, [*hooks.glob("*.c"), *hooks.glob("python/*.c"), *hooks.glob("platform/linux/**/*.c")]))
     compiler = shlex.split(os.environ.get("CC", "cc"))
     # Running programs have the old file mapped: it is replaced, never written over.
     fresh = output.with_suffix(".new")
     try:
-        subprocess.run([*compiler, *GATE_FLAGS.split(), "-o", str(fresh), *sources], check=True)
+        subprocess.run([*compiler, *RECORDER_FLAGS.split(), "-o", str(fresh), *sources], check=True)
     except FileNotFoundError:
         raise SystemExit(
             f"libtrace needs a C compiler to install on Linux, and {compiler[0]} was not found.\n"
@@ -73,8 +57,7 @@ class HooksBuilder(BuildHookInterface):  # type: ignore[type-arg]
         hooks = Path(self.root, "hooks").resolve()
         built = Path(self.root, "src/libtrace/capture/built")
         built.mkdir(exist_ok=True)
-        (built / "linux-recorder.c").write_bytes(join_recorder(hooks, "linux"))
         (built / "linux-agent.js").write_bytes(bundle_agent(hooks, "linux"))
-        compile_gate(hooks, built / "libtrace-gate.so")
+        compile_recorder(hooks, built / "libtrace-recorder.so")
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-linux_x86_64"

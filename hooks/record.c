@@ -12,7 +12,7 @@ typedef struct {
   char *buffers;
   volatile uptr taken[BUFFER_COUNT];
 } RecordPool;
-STATE(RecordPool, record_pool);
+static RecordPool record_pool;
 
 static const char HEX_DIGITS[] = "0123456789abcdef";
 

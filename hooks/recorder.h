@@ -1,19 +1,13 @@
 /*
  * What the parts of the recorder share, and what each platform supplies.
  *
- * Frida compiles the recorder inside the traced process, with TinyCC and no system headers. Probes run under the
- * loader's lock and inside signal handlers, so nothing here allocates, takes a lock or runs Python code.
+ * The recorder links against nothing, and includes no system header. Probes run under the loader's lock and inside
+ * signal handlers, so nothing here allocates, takes a lock or runs Python code.
  */
 #ifndef LIBTRACE_RECORDER_H
 #define LIBTRACE_RECORDER_H
 
 #include "types.h"
-
-/* A CModule's own globals are read-only. module.ts finds each use of STATE and gives it a zeroed, writable slot. */
-#define STATE_SLOT_SIZE 16384
-#define STATE(type, name)                                                                                              \
-  extern type name;                                                                                                    \
-  typedef char name##_fits_its_slot[sizeof(type) <= STATE_SLOT_SIZE ? 1 : -1]
 
 /* text.c */
 uptr text_length(const char *text);

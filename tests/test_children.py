@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+import libtrace
+
 CHILD = 'load("./libkernel.so")'
 
 
@@ -152,7 +154,7 @@ def test_command_that_a_debugger_holds_runs_untraced(lab):
     assert "is already tracing it" in run.finding.message
 
 
-def test_command_runs_untraced_where_ptrace_is_forbidden(lab):
+def test_command_is_traced_where_ptrace_is_forbidden(lab):
     source = """
         #include <linux/filter.h>
         #include <linux/seccomp.h>
@@ -171,17 +173,40 @@ def test_command_runs_untraced_where_ptrace_is_forbidden(lab):
     """
     done = lab.run(lab.compile("confine", source), *lab.tracing(sys.executable, "-c", "print('ran')"))
     assert (done.returncode, done.stdout) == (0, "ran\n")
-    assert "runs untraced: a seccomp filter forbids ptrace. In a container" in done.stderr
+    assert libtrace.analyze(lab.trace).processes[0].traced
 
 
-def test_program_under_a_sanitizer_runs_as_it_would(lab):
+SANITIZED = """
+    #include <dlfcn.h>
+    #include <pthread.h>
+    #include <stdlib.h>
+    extern int __cxa_atexit(void (*)(void *), void *, void *);
+    static void keep(void *block) {}
+    static void *work(void *block) { __cxa_atexit(keep, malloc(64), 0); return 0; }
+    int main(int count, char **arguments) {
+        pthread_t thread;
+        pthread_create(&thread, 0, work, 0);
+        pthread_join(thread, 0);
+        void *kernel = dlopen("./libkernel.so", RTLD_NOW);
+        int (*scale)(int) = dlsym(kernel, "scale");
+        dlclose(kernel);
+        return count > 1 ? scale(1) : 6;
+    }
+"""
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_program_under_a_sanitizer_runs_as_it_would(lab, kernel, sanitizer):
     try:
-        app = lab.compile("app", "int main(void) { return 6; }", "-fsanitize=address")
+        app = lab.compile("app", SANITIZED, f"-fsanitize={sanitizer}", "-ldl")
     except subprocess.CalledProcessError:
-        pytest.skip("install libasan")
-    run = lab.traced(app)
-    assert run.status == lab.run(app).returncode
-    assert "sanitizer" in run.finding.message
+        pytest.skip("install the compiler's sanitizer libraries")
+    if lab.run(app).returncode != 6:
+        pytest.skip("this sanitizer does not work on this kernel")
+    assert lab.same_as_untraced(app).report.findings == []
+    run = lab.traced(app, "crash", flags=["--quarantine"])
+    assert run.status == lab.run(app, "crash").returncode
+    assert (run.finding.rule, run.finding.symbol) == ("use-after-unload", "scale")
 
 
 def test_libtrace_inside_libtrace(lab, kernel):

@@ -84,7 +84,7 @@ def test_no_secret_reaches_the_trace(lab):
     assert "hunter2" not in lab.trace.read_text() + run.stderr
     assert [process.argv[-4:] for process in run.report.processes] == [["--token", "***", "--epochs", "4"]] * 2
     assert run.records("start")[0]["environment"]["OMP_NUM_THREADS"] == "3"
-    assert "libtrace-gate" not in lab.trace.read_text()
+    assert "libtrace-recorder" not in lab.trace.read_text()
 
 
 @pytest.mark.parametrize(

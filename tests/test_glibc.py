@@ -36,11 +36,16 @@ PROGRAM = """
 """
 
 
-@pytest.mark.parametrize("sysroot", SYSROOTS, ids=lambda sysroot: sysroot.parents[1].name)
-def test_crash_at_exit(lab, sysroot):
+def sysroot_flags(sysroot):
     libraries = f"{sysroot}/lib64:{sysroot}/usr/lib64"
     flags = [f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64", f"-L{sysroot}/usr/lib64", f"-L{sysroot}/lib64"]
     loader = [f"-Wl,--dynamic-linker={sysroot}/lib64/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath,{libraries}"]
+    return flags, loader
+
+
+@pytest.mark.parametrize("sysroot", SYSROOTS, ids=lambda sysroot: sysroot.parents[1].name)
+def test_crash_at_exit(lab, sysroot):
+    flags, loader = sysroot_flags(sysroot)
     lab.library("kernel", KERNEL, *flags)
     run = lab.same_as_untraced(lab.compile("app", PROGRAM, *flags, *loader, "-ldl"))
     assert run.status == -signal.SIGSEGV
@@ -49,3 +54,27 @@ def test_crash_at_exit(lab, sysroot):
     assert run.finding.load_site == run.finding.unload_site == "app!main"
     assert [load.message for load in run.root.failed_loads] == run.stdout.splitlines()[1:]
     assert run.report.processes[1].exit == 3
+
+
+LATE_THREADS = """
+    #include <dlfcn.h>
+    int main(void) {
+        void *pool = dlopen("./libpool.so", RTLD_NOW);
+        dlopen("libpthread.so.0", RTLD_NOW);
+        ((void (*)(void))dlsym(pool, "start"))();
+        return dlclose(pool);
+    }
+"""
+POOL = """
+    #include <pthread.h>
+    void release(void *cache) {}
+    void start(void) { pthread_key_t key; pthread_key_create(&key, release); }
+"""
+
+
+@pytest.mark.parametrize("sysroot", SYSROOTS, ids=lambda sysroot: sysroot.parents[1].name)
+def test_key_of_a_program_that_starts_without_libpthread(lab, sysroot):
+    flags, loader = sysroot_flags(sysroot)
+    lab.library("pool", POOL, *flags)
+    run = lab.same_as_untraced(lab.compile("app", LATE_THREADS, *flags, *loader, "-ldl"))
+    assert (run.finding.holder.kind, run.finding.symbol) == ("key-destructor", "release")

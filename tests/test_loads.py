@@ -22,7 +22,7 @@ def test_libraries_are_those_that_the_loader_lists(lab):
     run = lab.traced(sys.executable, script)
     names = [library.name for library in run.root.libraries if not library.name.startswith("ld-linux")]
     assert sorted(names) == sorted(listed_by_loader(lab.folder))
-    assert {"libpthread.so.0", "librt.so.1"} <= set(names)  # Frida had loaded these first
+    assert {"libpthread.so.0", "librt.so.1"} <= set(names)
 
 
 def test_dependency_shares_the_sites_of_its_user(lab, kernel):

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -262,6 +263,15 @@ def test_program_goes_on_when_libtrace_is_killed_while_it_waits_at_the_gate(lab)
         assert host.communicate() == ("child ran\n", "")
 
 
+def test_program_goes_on_whenever_libtrace_is_killed_during_its_start(lab, kernel):
+    for step in range(20):
+        with lab.start('close(load("./libkernel.so")._handle); print("went on")') as host:
+            wait_until(lambda: psutil.Process(host.pid).children())
+            time.sleep(step * 0.015)
+            host.kill()
+            assert host.communicate()[0] == "went on\n"
+
+
 def test_program_goes_on_at_its_file_size_limit(lab, kernel):
     source = """
         import resource
@@ -330,7 +340,7 @@ def test_no_temporary_file_and_no_process_is_left(lab):
 def test_libtrace_connects_to_nothing_else(lab):
     if not shutil.which("strace"):
         pytest.skip("install strace")
-    # Every thread of libtrace is followed, but no program that it starts: Frida needs those for itself.
+    # Every thread of libtrace is followed, but no program that it starts.
     watch = ["strace", "-f", "--detach-on=execve", "-e", "trace=connect", "-o", "calls"]
     assert lab.run(*watch, *lab.tracing("true")).returncode == 0
     assert libtrace.analyze(lab.trace).processes[0].traced

@@ -4,6 +4,8 @@
 #define TYPE_FLAGS_AFTER_HEADER 152
 #define TYPE_IS_READY (1 << 12)
 
+Python python;
+
 static const char PHASE_RUNNING[] = "running";
 static const char PHASE_ATEXIT[] = "python-atexit";
 static const char PHASE_FINALIZING[] = "python-finalizing";

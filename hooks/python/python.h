@@ -27,7 +27,7 @@ typedef struct {
   uptr (*main_interpreter)(void);
   const char *phase;
 } Python;
-STATE(Python, python);
+extern Python python;
 
 const PythonLayout *python_layout(int minor, bool free_threaded);
 bool python_started(void);

@@ -8,7 +8,7 @@ typedef struct {
   u64 value, size;
 } ElfSymbol;
 
-STATE(int, link_map_segments_word);
+static int link_map_segments_word;
 
 /* Where a link map keeps its segments is private to glibc, and moves between versions: find it in libc's own. */
 bool elf_learn_link_map_layout(const LinkMap *libc) {

@@ -7,11 +7,7 @@
 #define PRELOAD_VARIABLE "LD_PRELOAD="
 #define STACK_BUDGET 8192 /* a child of posix_spawn has a small stack */
 
-typedef struct {
-  char gate_path[PATH_SIZE];
-  char ticket_variable[sizeof TICKET_VARIABLE + sizeof(Ticket)];
-} GateVariables;
-STATE(GateVariables, gate_variables);
+static char ticket_variable[sizeof TICKET_VARIABLE + sizeof(Ticket)];
 
 static uptr count_variables(char **environment) {
   uptr count = 0;
@@ -27,7 +23,7 @@ static char *find_variable(char **environment, const char *prefix) {
 
 /* The gate is the last entry of LD_PRELOAD, unless a wrapper has added to it. Returns NULL if nothing else is there. */
 static char *preload_without_gate(const char *variable, char *copy) {
-  const char *gate = gate_variables.gate_path, *list = variable + text_length(PRELOAD_VARIABLE), *at = list;
+  const char *gate = settings.recorder_path, *list = variable + text_length(PRELOAD_VARIABLE), *at = list;
   if (text_equals(list, gate)) return NULL;
   while (*at && !text_starts_with(at, gate)) at++;
   text_append(copy, variable);
@@ -36,19 +32,16 @@ static char *preload_without_gate(const char *variable, char *copy) {
 }
 
 /* The list is a new one: the kernel's has the auxiliary vector behind it, which some runtimes find by walking it. */
-void environment_hide(const Handover *handover) {
-  char **given = *handover->environment;
+char **environment_without_gate(char **given) {
   const char *preload = find_variable(given, PRELOAD_VARIABLE);
-  text_append(gate_variables.gate_path, handover->gate->name);
-  bytes_copy(text_append(gate_variables.ticket_variable, TICKET_VARIABLE), &ticket, sizeof ticket);
   uptr list_size = (count_variables(given) + 1) * sizeof(char *);
   char **shown = platform_reserve(list_size + (preload ? text_length(preload) + 1 : 0)), **next = shown;
-  if (!shown) return;
+  if (!shown) return given;
   for (; *given; given++) {
     char *variable = *given == preload ? preload_without_gate(preload, (char *)shown + list_size) : *given;
     if (variable && !text_starts_with(variable, TICKET_VARIABLE)) *next++ = variable;
   }
-  *handover->environment = shown;
+  return shown;
 }
 
 /* The loader would complain on the program's stderr if the gate were out of reach, or of the wrong class. */
@@ -58,7 +51,7 @@ static bool can_load_gate(const char *path) {
   int file = SYSCALL(SYS_OPEN, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   SYSCALL(SYS_READ, file, magic, sizeof magic - 1);
   SYSCALL(SYS_CLOSE, file);
-  return !text_equals(magic, "\177ELF\001") && SYSCALL(SYS_ACCESS, gate_variables.gate_path, R_OK) == 0;
+  return !text_equals(magic, "\177ELF\001") && SYSCALL(SYS_ACCESS, settings.recorder_path, R_OK) == 0;
 }
 
 /* Returns only on failure, with -errno. */
@@ -70,16 +63,17 @@ i64 execute_with_gate(const char *path, char **arguments, char **environment) {
     return SYSCALL(SYS_EXECVE, path, arguments, environment);
   char *preload = find_variable(environment, PRELOAD_VARIABLE);
   uptr count = count_variables(environment), list_size = (count + 3) * sizeof(char *);
-  uptr size = list_size + text_length(preload ? preload : PRELOAD_VARIABLE) + text_length(gate_variables.gate_path) + 2;
+  uptr size = list_size + text_length(preload ? preload : PRELOAD_VARIABLE) + text_length(settings.recorder_path) + 2;
   char **extended = size <= sizeof on_stack ? (char **)on_stack : platform_reserve(size);
   if (!extended) return SYSCALL(SYS_EXECVE, path, arguments, environment);
   char *new_preload = (char *)extended + list_size,
        *end = text_append(new_preload, preload ? preload : PRELOAD_VARIABLE);
-  text_append(preload ? text_append(end, ":") : end, gate_variables.gate_path);
+  text_append(preload ? text_append(end, ":") : end, settings.recorder_path);
   for (uptr index = 0; index < count; index++)
     extended[index] = environment[index] == preload ? new_preload : environment[index];
   if (!preload) extended[count++] = new_preload;
-  extended[count++] = gate_variables.ticket_variable;
+  bytes_copy(text_append(ticket_variable, TICKET_VARIABLE), &ticket, sizeof ticket);
+  extended[count++] = ticket_variable;
   extended[count] = NULL;
   i64 error = SYSCALL(SYS_EXECVE, path, arguments, extended);
   if (size > sizeof on_stack) SYSCALL(SYS_MUNMAP, extended, size);

@@ -13,25 +13,22 @@ typedef struct {
 } ExitHandler;
 
 typedef struct {
-  ExitHandler *slots;
+  ExitHandler slots[HANDLER_CAPACITY]; /* among the globals, where a leak checker finds the arguments */
   volatile uptr first_free, limit;
   ExitHandler *python_handlers[PYTHON_HANDLER_CAPACITY];
   int python_handler_count;
   u64 last_python_stack;
   const Library *loader; /* its one handler runs the destructors of every library */
 } ExitHandlers;
-STATE(ExitHandlers, exit_handlers);
-STATE(uptr, cxa_handler_entry);
-STATE(uptr, on_exit_handler_entry);
-STATE(uptr, python_handler_entry);
+static ExitHandlers exit_handlers;
+uptr cxa_handler_entry;
+uptr on_exit_handler_entry;
+uptr python_handler_entry;
 
-void exit_handlers_start(void) {
-  exit_handlers.loader = library_at(libraries.loader->notify);
-  exit_handlers.slots = platform_reserve(HANDLER_CAPACITY * sizeof(ExitHandler));
-}
+void exit_handlers_start(void) { exit_handlers.loader = library_at(libraries.loader->notify); }
 
 static ExitHandler *take_handler_slot(uptr function, uptr argument) {
-  for (uptr index = exit_handlers.first_free; exit_handlers.slots && index < HANDLER_CAPACITY; index++) {
+  for (uptr index = exit_handlers.first_free; index < HANDLER_CAPACITY; index++) {
     if (atomic_swap_if(&exit_handlers.slots[index].function, 0, function) != 0) continue;
     exit_handlers.slots[index].argument = argument;
     exit_handlers.first_free = index + 1;

@@ -17,7 +17,6 @@ typedef struct {
   u32 flags;
   uptr restorer;
 } Action;
-typedef int SetAction(int signal, const Action *action, Action *previous);
 
 typedef struct {
   Action wanted[SIGSYS + 1];
@@ -27,9 +26,13 @@ typedef struct {
   int handled_count;
   volatile int crashing_thread;
 } Faults;
-STATE(Faults, faults);
-STATE(uptr, signal_entry);
-STATE(SetAction *, libc_sigaction); /* past its probe */
+static Faults faults;
+uptr signal_entry;
+uptr libc_sigaction;
+
+static int set_action(int signal, const Action *action, Action *previous) {
+  return ((int (*)(int, const Action *, Action *))libc_sigaction)(signal, action, previous);
+}
 
 static const char *crash_signal_name(int signal) {
   switch (signal) {
@@ -52,7 +55,7 @@ static int install_entry(int signal, const Action *wanted) {
     action.flags = SA_SIGINFO | SA_ONSTACK;
     action.mask[0] = ~0ull; /* no other handler may run while the process dies */
   }
-  return libc_sigaction(signal, &action, NULL);
+  return set_action(signal, &action, NULL);
 }
 
 void on_sigaction(Call *call) {
@@ -61,14 +64,14 @@ void on_sigaction(Call *call) {
   Action previous, *answer = (Action *)call->registers[RDX];
   if (records_active() && is_own_process()) python_record_phase(); /* Python resets SIGINT as it starts to finalize */
   if (requested && records_active() && is_own_process()) note_signal_handler(call, signal, requested->handler);
-  if (!faults.is_started || !crash_signal_name(signal) || libc_sigaction(signal, NULL, &previous) != 0) return;
+  if (!faults.is_started || !crash_signal_name(signal) || set_action(signal, NULL, &previous) != 0) return;
   if (previous.handler == signal_entry) previous = faults.wanted[signal];
   int result = 0;
   if (requested && requested->handler != SIG_IGN && is_own_process()) {
     faults.wanted[signal] = *requested;
     result = install_entry(signal, requested);
   } else if (requested) {
-    result = libc_sigaction(signal, requested, NULL);
+    result = set_action(signal, requested, NULL);
   }
   if (answer) *answer = previous;
   call_return(call, result);
@@ -189,7 +192,7 @@ void faults_start(void) {
   faults.abort_message = (const uptr *)libc_export("__abort_msg");
   for (int signal = 1; signal <= SIGSYS; signal++) {
     Action *wanted = &faults.wanted[signal];
-    if (crash_signal_name(signal) && libc_sigaction(signal, NULL, wanted) == 0 && wanted->handler != SIG_IGN)
+    if (crash_signal_name(signal) && set_action(signal, NULL, wanted) == 0 && wanted->handler != SIG_IGN)
       install_entry(signal, wanted);
   }
 }

@@ -18,7 +18,7 @@ typedef struct {
   uptr unmapped[UNMAPS_REMEMBERED][2];
   u32 unmap_count;
 } FreedRanges;
-STATE(FreedRanges, freed);
+static FreedRanges freed;
 
 /* The loader unmaps with a system call of its own, so the probe below does not see that. */
 void freed_range_add(uptr start, uptr end) {

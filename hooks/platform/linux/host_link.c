@@ -1,54 +1,93 @@
-/* Hands each library's file to the host, so that its symbols can be read after a JIT has deleted or rewritten it. */
+/* The connection to the host. Nothing here waits for long, or at all for a host that is gone. */
 #include "linux.h"
 
-#define FILES_REMEMBERED 512
-#define SYMBOLS_PATIENCE_MILLISECONDS 1000
+#define ANSWER_PATIENCE_SECONDS 30
+#define FILE_PATIENCE_SECONDS 1
+
+enum { SOL_SOCKET = 1, SCM_RIGHTS = 1 };
 
 typedef struct {
-  u64 shared[FILES_REMEMBERED], awaited[FILES_REMEMBERED];
-  int reported_loss_in;
-} HostLink;
-STATE(HostLink, host_link);
+  uptr length;
+  int level, type, descriptor, padding;
+} Rights;
 
-static void tell_host(Message *message, int descriptor, int patience) {
-  int socket = host_connect(&ticket);
-  if (socket < 0) return;
-  if (host_send(socket, &ticket, message, descriptor) && patience) host_await_reply(socket, patience);
+typedef struct {
+  uptr name[2];
+  MemoryVector *parts;
+  uptr part_count;
+  Rights *rights;
+  uptr rights_size, flags;
+} Packet;
+
+/* Returns a negative number if the host is gone, or if another process has taken its address. */
+static int connect_to_host(void) {
+  enum { AF_UNIX = 1, SOCK_SEQPACKET = 5, SO_PEERCRED = 17 };
+  struct {
+    u16 family;
+    char name[1 + sizeof ticket.socket_name]; /* abstract, which leaves no file behind */
+  } address = {AF_UNIX, ""};
+  int peer[3] = {0, 0, 0}, peer_size = sizeof peer;
+  bytes_copy(address.name + 1, ticket.socket_name, sizeof ticket.socket_name);
+  int socket = SYSCALL(SYS_SOCKET, AF_UNIX, SOCK_SEQPACKET | O_NONBLOCK | O_CLOEXEC);
+  if (socket < 0) return socket;
+  if (SYSCALL(SYS_CONNECT, socket, &address, sizeof address) == 0)
+    SYSCALL(SYS_GETSOCKOPT, socket, SOL_SOCKET, SO_PEERCRED, peer, &peer_size);
+  if (peer[0] == ticket_pid(ticket.host_pid)) return socket;
   SYSCALL(SYS_CLOSE, socket);
+  return -1;
 }
 
-static bool is_first_time(u64 *seen, u64 file) {
-  bool first = seen[file % FILES_REMEMBERED] != file;
-  seen[file % FILES_REMEMBERED] = file;
-  return first;
+/* Passes `descriptor` along unless it is negative. Returns the connection, or a negative number. */
+static int send_message(Message *message, MemoryVector body, int descriptor) {
+  enum { MSG_NOSIGNAL = 0x4000, RIGHTS_LENGTH = 20 };
+  Rights rights = {RIGHTS_LENGTH, SOL_SOCKET, SCM_RIGHTS, descriptor, 0};
+  MemoryVector parts[] = {{message, sizeof *message}, body};
+  Packet packet = {{0, 0}, parts, COUNT(parts), &rights, descriptor < 0 ? 0 : sizeof rights, 0};
+  bytes_copy(message->token, ticket.token, sizeof ticket.token);
+  int socket = connect_to_host();
+  if (socket < 0 || SYSCALL(SYS_SENDMSG, socket, &packet, MSG_NOSIGNAL) > 0) return socket;
+  SYSCALL(SYS_CLOSE, socket);
+  return -1;
 }
 
-static u64 mix(u64 hash, u64 value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15ull;
-  return hash ^ (hash >> 29);
+/* Closes the connection. Returns the answer's size, which is 0 if the host gives none, dies, or takes too long. */
+static uptr await_answer(int socket, MemoryVector answer, Rights *rights, u64 seconds) {
+  enum { POLLIN = 1, MSG_CMSG_CLOEXEC = 0x40000000 };
+  Packet packet = {{0, 0}, &answer, 1, rights, rights ? sizeof *rights : 0, 0};
+  int readable[2] = {socket, POLLIN};
+  u64 time_left[2] = {seconds, 0};
+  if (socket < 0) return 0;
+  /* Unlike poll, this leaves alone what the kernel needs to resume a sleep that an attach has interrupted. */
+  while (seconds && SYSCALL(SYS_PPOLL, readable, 1, time_left) == -EINTR) continue;
+  i64 size = SYSCALL(SYS_RECVMSG, socket, &packet, MSG_CMSG_CLOEXEC);
+  SYSCALL(SYS_CLOSE, socket);
+  return size > 0 ? size : 0;
 }
 
-/* Returns a number that names this version of this file, small enough for any JSON reader. */
-u64 host_share_file(int descriptor) {
-  FileStatus status;
-  if (SYSCALL(SYS_FSTAT, descriptor, &status) < 0) return 0;
-  u64 modified = status.modified[0] * 1000000000 + status.modified[1];
-  u64 file = mix(mix(mix(mix(0, status.device), status.inode), status.size), modified) >> 11;
-  Message message = {{0}, MESSAGE_FILE_MAPPED, {file, status.size, modified}};
-  if (is_first_time(host_link.shared, file)) tell_host(&message, descriptor, 0);
-  return file;
+void host_tell(Message *message, int descriptor, bool waits) {
+  MemoryVector nothing = {NULL, 0};
+  await_answer(send_message(message, nothing, descriptor), nothing, NULL, waits ? FILE_PATIENCE_SECONDS : 0);
 }
 
-/* Once it is unmapped, the program may write over the file. This waits, once a file, while the host copies its symbols.
- */
-void host_await_symbols(u64 file) {
-  Message message = {{0}, MESSAGE_FILE_UNMAPPED, {file, 0, 0}};
-  if (file && is_first_time(host_link.awaited, file)) tell_host(&message, -1, SYMBOLS_PATIENCE_MILLISECONDS);
+/* Returns whether the answer came in full. */
+bool host_ask(Message *message, MemoryVector question, MemoryVector answer) {
+  return await_answer(send_message(message, question, -1), answer, NULL, ANSWER_PATIENCE_SECONDS) == answer.size;
+}
+
+void host_refuse(u64 reason) { host_tell(&(Message){.kind = MESSAGE_REFUSAL, .values = {reason}}, -1, true); }
+
+/* A new descriptor of the trace, or a negative number. */
+int host_trace_file(void) {
+  char byte;
+  Rights rights = {.descriptor = -1};
+  int socket = send_message(&(Message){.kind = MESSAGE_TRACE_FILE}, (MemoryVector){NULL, 0}, -1);
+  await_answer(socket, (MemoryVector){&byte, 1}, &rights, FILE_PATIENCE_SECONDS);
+  return rights.descriptor;
 }
 
 void host_report_lost_records(void) {
-  Message message = {{0}, MESSAGE_RECORDS_LOST, {0, 0, 0}};
-  if (host_link.reported_loss_in == own_pid) return;
-  host_link.reported_loss_in = own_pid;
-  tell_host(&message, -1, 0);
+  static int reported_in;
+  if (reported_in == own_pid) return;
+  reported_in = own_pid;
+  host_tell(&(Message){.kind = MESSAGE_RECORDS_LOST}, -1, false);
 }

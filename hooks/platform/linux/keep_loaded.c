@@ -1,19 +1,7 @@
 /* --keep-loaded: makes the libraries that match a pattern impossible to unload. */
 #include "linux.h"
 
-#define PATTERNS_SIZE 8192
-
-typedef struct {
-  char patterns[PATTERNS_SIZE]; /* one after another, ended by an empty one */
-  int used;
-} KeepLoaded;
-STATE(KeepLoaded, keep_loaded);
-STATE(uptr, libc_dlmopen); /* past its probe */
-
-/* The host keeps the patterns within the size. */
-void keep_loaded_add(const char *pattern) {
-  keep_loaded.used = text_append(keep_loaded.patterns + keep_loaded.used, pattern) + 1 - keep_loaded.patterns;
-}
+uptr libc_dlmopen;
 
 /* Returns the rest of the pattern if its first element, such as `a`, `?` or `[0-9]`, matches the character. */
 static const char *match_character(const char *pattern, char character) {
@@ -45,7 +33,7 @@ static bool matches_glob(const char *pattern, const char *name) {
 bool record_keep_loaded_matches(Record *record, const char *name, const char *path) {
   bool is_kept = false;
   int index = 0;
-  for (const char *pattern = keep_loaded.patterns; *pattern; pattern += text_length(pattern) + 1, index++) {
+  for (const char *pattern = settings.keep_loaded; *pattern; pattern += text_length(pattern) + 1, index++) {
     bool is_path = text_basename(pattern) != pattern;
     if (!matches_glob(pattern, is_path ? name : text_basename(name)) &&
         !matches_glob(pattern, is_path ? path : text_basename(path)))
@@ -61,7 +49,8 @@ bool record_keep_loaded_matches(Record *record, const char *name, const char *pa
 /* Called ahead of every dlclose, which is the first safe moment after a load to call the loader again. */
 void keep_loaded_pin(void) {
   enum { LAZY_NOLOAD_NODELETE = 0x1005, NAMESPACE_WORD = 6 };
-  for (Library *library = libraries.slots; keep_loaded.used && library < libraries.slots + libraries.count; library++) {
+  if (!settings.keep_loaded[0]) return;
+  for (Library *library = libraries.slots; library < libraries.slots + libraries.count; library++) {
     const LinkMap *map = library->map;
     if (!map || !library->awaits_pin) continue;
     ((void *(*)(uptr, const char *, int))libc_dlmopen)(((const uptr *)map)[NAMESPACE_WORD], map->name,

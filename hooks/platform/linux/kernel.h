@@ -1,4 +1,4 @@
-/* The x86-64 Linux system calls and glibc structures that the gate and the recorder use. */
+/* The x86-64 Linux system calls and glibc structures that the recorder uses. */
 #ifndef LIBTRACE_KERNEL_H
 #define LIBTRACE_KERNEL_H
 
@@ -10,7 +10,6 @@ enum {
   SYS_OPEN = 2,
   SYS_CLOSE = 3,
   SYS_FSTAT = 5,
-  SYS_POLL = 7,
   SYS_MMAP = 9,
   SYS_MPROTECT = 10,
   SYS_MUNMAP = 11,
@@ -20,31 +19,30 @@ enum {
   SYS_SCHED_YIELD = 24,
   SYS_MINCORE = 27,
   SYS_MADVISE = 28,
-  SYS_DUP2 = 33,
   SYS_NANOSLEEP = 35,
   SYS_GETPID = 39,
   SYS_SOCKET = 41,
   SYS_CONNECT = 42,
   SYS_SENDMSG = 46,
-  SYS_SHUTDOWN = 48,
+  SYS_RECVMSG = 47,
   SYS_GETSOCKOPT = 55,
   SYS_EXECVE = 59,
-  SYS_EXIT = 60,
   SYS_FCNTL = 72,
   SYS_READLINK = 89,
   SYS_GETRLIMIT = 97,
   SYS_GETPPID = 110,
   SYS_SIGALTSTACK = 131,
-  SYS_PRCTL = 157,
   SYS_GETTID = 186,
   SYS_GETDENTS64 = 217,
   SYS_CLOCK_GETTIME = 228,
   SYS_TGKILL = 234,
+  SYS_PPOLL = 271,
   SYS_RT_TGSIGQUEUEINFO = 297,
   SYS_PROCESS_VM_READV = 310
 };
 enum { SIG_BLOCK, SIG_UNBLOCK, SIG_SETMASK };
 enum { F_DUPFD_CLOEXEC = 1030 };
+enum { PROT_NONE = 0, PROT_READ = 1, PROT_WRITE = 2, PROT_EXEC = 4 };
 enum { ESRCH = 3, EINTR = 4 };
 enum { O_RDONLY = 0, O_WRONLY = 1, O_NOCTTY = 0400, O_APPEND = 02000, O_NONBLOCK = 04000, O_CLOEXEC = 02000000 };
 enum { SIGILL = 4, SIGTRAP = 5, SIGABRT = 6, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIGSYS = 31, SIGNAL_LIMIT = 65 };
@@ -105,15 +103,11 @@ typedef struct LoaderDebug {
 
 /* Returns the kernel's result, which is -errno on failure. The program's errno is never touched. */
 static inline i64 system_call(i64 number, uptr first, uptr second, uptr third, uptr fourth, uptr fifth, uptr sixth) {
-  uptr rest[3];
-  rest[0] = fourth;
-  rest[1] = fifth;
-  rest[2] = sixth;
-  uptr *rest_address = rest;
-  __asm__ volatile("movq (%%rcx), %%r10\n movq 8(%%rcx), %%r8\n movq 16(%%rcx), %%r9\n syscall"
-                   : "+a"(number), "+c"(rest_address)
-                   : "D"(first), "S"(second), "d"(third)
-                   : "r8", "r9", "r10", "r11", "memory");
+  register uptr r10 __asm__("r10") = fourth, r8 __asm__("r8") = fifth, r9 __asm__("r9") = sixth;
+  __asm__ volatile("syscall"
+                   : "+a"(number)
+                   : "D"(first), "S"(second), "d"(third), "r"(r10), "r"(r8), "r"(r9)
+                   : "rcx", "r11", "memory");
   return number;
 }
 #define SYSCALL(...) SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
@@ -121,16 +115,13 @@ static inline i64 system_call(i64 number, uptr first, uptr second, uptr third, u
   system_call(number, (uptr)(a), (uptr)(b), (uptr)(c), (uptr)(d), (uptr)(e), (uptr)(f))
 
 static inline u64 monotonic_nanoseconds(void) {
-  u64 time[2];
-  time[0] = time[1] = 0;
+  u64 time[2] = {0, 0};
   SYSCALL(SYS_CLOCK_GETTIME, 1, time);
   return time[0] * 1000000000 + time[1];
 }
 
 static inline void sleep_microseconds(u64 microseconds) {
-  u64 time[2];
-  time[0] = 0;
-  time[1] = microseconds * 1000;
+  u64 time[2] = {0, microseconds * 1000};
   SYSCALL(SYS_NANOSLEEP, time);
 }
 

@@ -3,18 +3,25 @@
 
 #define ELF_HEADER_SIZE 64
 
+LibraryTable libraries;
+
+static int *(*errno_location)(void);
+
 bool libraries_prepare(const LoaderDebug *exported) {
   /* A program that names _r_debug itself has a stale copy of it. */
   const LoaderDebug *own = (const LoaderDebug *)elf_dynamic_value(exported->first, DT_DEBUG);
   libraries.loader = own ? own : exported;
   libraries.slots = platform_reserve(LIBRARY_CAPACITY * sizeof(Library));
-  for (const LinkMap *map = libraries.loader->first; map; map = map->next)
-    if (text_starts_with(text_basename(map->name), "libc.so."))
-      return libraries.slots && elf_learn_link_map_layout(map);
+  for (const LinkMap *map = libraries.loader->first; map; map = map->next) {
+    if (!text_starts_with(text_basename(map->name), "libc.so.")) continue;
+    libraries.libc = map;
+    errno_location = (int *(*)(void))elf_export(map, "__errno_location");
+    return libraries.slots && elf_learn_link_map_layout(map);
+  }
   return false;
 }
 
-uptr libraries_notifier(void) { return libraries.loader->notify; }
+int *libc_errno(void) { return errno_location(); }
 
 Library *library_at(uptr address) {
   for (Library *library = libraries.slots + libraries.count; library-- > libraries.slots;)
@@ -94,7 +101,7 @@ static const char *record_file(Record *record, Library *library, const char *nam
   if (descriptor >= 0) {
     text_append_number(text_append(link, "/proc/thread-self/fd/"), descriptor);
     length = SYSCALL(SYS_READLINK, link, path, PATH_SIZE);
-    library->file = host_share_file(descriptor);
+    library->file = share_file(descriptor);
     record_number(record, "file", library->file);
     SYSCALL(SYS_CLOSE, descriptor);
   }
@@ -106,7 +113,6 @@ static const char *record_file(Record *record, Library *library, const char *nam
 void record_map(Library *library) {
   Record record;
   const LinkMap *map = library->map;
-  library->borrowed = false;
   if (!record_begin(&record, "map")) return;
   record_text(&record, "name", map->name);
   record_text(&record, "role", library_role(map));

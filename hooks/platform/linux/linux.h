@@ -5,7 +5,7 @@
 #include "../../recorder.h"
 #include "host.h"
 
-#define PATH_SIZE 4096
+extern DynamicEntry _DYNAMIC[] __attribute__((visibility("hidden"))); /* the recorder's own */
 
 /* In DWARF's order. */
 enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15, RIP, REGISTER_COUNT };
@@ -20,6 +20,20 @@ typedef struct {
   uptr unused; /* a destination left in this slot would look like a spent return address */
   uptr return_address;
 } Call;
+
+/* start.c */
+extern Ticket ticket;
+extern Settings settings;
+bool recorder_admit(u64 flags, const LoaderDebug *debug);
+void recorder_start(void);
+
+/* probes.c */
+bool probes_install(void);
+
+/* probe_memory.c */
+#define PROBE_SLOT_SIZE 256
+uptr probe_slot_near(uptr target, uptr earlier_slot);
+bool code_write(uptr address, const u64 *code, uptr size);
 
 /* system.c */
 uptr read_pointer(uptr address); /* 0 if unreadable */
@@ -51,7 +65,6 @@ typedef struct {
   uptr start, end, headers_end, dynamic, unwind_table;
   u64 file, last_seen;
   bool recorded;   /* its map record is written, and no unmap record yet */
-  bool borrowed;   /* Frida brought it, and the program has not asked for it */
   bool finalized;  /* by a dlclose */
   bool can_unload; /* false for what the program was started with */
   bool awaits_pin, is_gone;
@@ -61,24 +74,31 @@ typedef struct {
 #define LIBRARY_CAPACITY 16384
 typedef struct {
   const LoaderDebug *loader;
+  const LinkMap *libc;
   Library *slots;
   volatile int count;
   int cursor;
 } LibraryTable;
-STATE(LibraryTable, libraries);
+extern LibraryTable libraries;
 
+bool libraries_prepare(const LoaderDebug *exported);
 Library *library_at(uptr address);
 Library *library_of(const LinkMap *map);
 Library *library_add(const LinkMap *map);
 bool is_part_of_libc(const LinkMap *map);
 uptr libc_export(const char *name);
+int *libc_errno(void);
 void record_map(Library *library);
 void record_unmap(Library *library);
 
 /* loader.c */
-void loader_start(const Handover *handover);
+void loader_start(void);
 void loader_note_final_destructors(void);
 void loader_record_unfinished_unmaps(void);
+
+/* load_failures.c */
+void load_failures_start(void);
+void load_failures_calibrate(void);
 
 /* freed_ranges.c */
 void freed_range_add(uptr start, uptr end);
@@ -117,18 +137,23 @@ void record_callers(Record *record, const Call *call);
 void record_caller(Record *record, const Call *call);
 
 /* host_link.c */
-STATE(Ticket, ticket);
-u64 host_share_file(int descriptor);
-void host_await_symbols(u64 file);
+bool host_ask(Message *message, MemoryVector question, MemoryVector answer);
+void host_tell(Message *message, int descriptor, bool waits);
+void host_refuse(u64 reason);
+int host_trace_file(void);
 void host_report_lost_records(void);
 
+/* shared_files.c */
+u64 share_file(int descriptor);
+void await_symbols(u64 file);
+
 /* processes.c */
-STATE(int, own_pid);
+extern int own_pid;
 bool is_own_process(void);
-void processes_start(const Handover *handover);
+void processes_start(void);
 
 /* environment.c */
-void environment_hide(const Handover *handover);
+char **environment_without_gate(char **given);
 i64 execute_with_gate(const char *path, char **arguments, char **environment);
 
 /* faults.c, signal_stacks.c, exit_handlers.c */

@@ -9,12 +9,10 @@ enum { RT_CONSISTENT, RT_ADD, RT_DELETE };
 typedef struct {
   u64 round;
   bool load_is_announced, unload_is_announced;
-  bool final_destructors_run, is_calibrating;
+  bool final_destructors_run;
   volatile bool is_unmapping;
-  uptr failure_site;
-  const char *(*describe_errno)(int);
 } Loader;
-STATE(Loader, loader);
+static Loader loader;
 
 static const LoaderDebug *next_namespace(const LoaderDebug *debug) {
   return libraries.loader->version >= 2 ? debug->next_namespace : NULL;
@@ -30,20 +28,6 @@ static void announce(bool *is_announced, const char *type, const Call *call) {
   record_end(&record);
 }
 
-/* Frida needs parts of libc that the program may not. One counts as loaded when the program first asks for it. */
-static void claim_if_borrowed(const char *name, bool *is_announced, const Call *call) {
-  for (Library *library = libraries.slots; library < libraries.slots + libraries.count; library++) {
-    if (!library->borrowed || !text_equals(text_basename(library->map->name), text_basename(name))) continue;
-    announce(is_announced, "loading", call);
-    record_map(library);
-  }
-}
-
-static void claim_dependencies(const LinkMap *map, const Call *call) {
-  for (const DynamicEntry *entry = map->dynamic; entry->tag; entry++)
-    if (entry->tag == DT_NEEDED) claim_if_borrowed(elf_string(map, entry->value), &loader.load_is_announced, call);
-}
-
 /* Returns the loader's state. */
 static int record_new_libraries(const Call *call) {
   int state = RT_CONSISTENT;
@@ -57,7 +41,6 @@ static int record_new_libraries(const Call *call) {
         library->can_unload = true;
         if (was_other_memory(library->start, library->end)) library->audit_need = AUDIT_FOR_ACCIDENTS;
         record_map(library);
-        claim_dependencies(map, call);
       }
       if (library) library->last_seen = loader.round;
     }
@@ -97,7 +80,7 @@ static void forget_unmapped_libraries(const Call *call) {
   audit_dying_libraries();
   references_check();
   for (Library *library = libraries.slots; library < end; library++)
-    if (!library->map && library->last_seen == loader.round - 1) host_await_symbols(library->file);
+    if (!library->map && library->last_seen == loader.round - 1) await_symbols(library->file);
 }
 
 void on_loader_state(Call *call) {
@@ -109,6 +92,7 @@ void on_loader_state(Call *call) {
   forget_unmapped_libraries(call);
   if (loader.load_is_announced) {
     python_find();
+    probes_install();
     references_check(); /* before a variable can be set to the same address again, for the new library */
     audit_new_libraries();
   }
@@ -137,14 +121,13 @@ static void record_open_request(const Call *call, const char *name, int flags) {
   Record record;
   if (!records_active()) return;
   python_record_phase();
+  load_failures_calibrate();
   if (!record_begin(&record, "open")) return;
   record_text(&record, "name", name);
   record_number(&record, "flags", (u32)flags);
   record_python_stack(&record);
   record_caller(&record, call);
   record_end(&record);
-  bool is_announced = false; /* not the loader's own flag, as its lock is not held here */
-  if (name) claim_if_borrowed(name, &is_announced, call);
 }
 
 void on_dlopen(Call *call) { record_open_request(call, (const char *)call->registers[RDI], call->registers[RSI]); }
@@ -164,51 +147,10 @@ void on_dlclose(Call *call) {
   record_end(&record);
 }
 
-/* The loader throws each failure several times, and dlsym's too. A deliberate one shows which throw is dlopen's last.
- */
-void loader_calibrate(void) {
-  enum { RTLD_LAZY = 1 };
-  uptr untranslated = libc_export("strerrordesc_np"); /* from glibc 2.32 */
-  loader.describe_errno = (const char *(*)(int))(untranslated ? untranslated : libc_export("strerror"));
-  loader.is_calibrating = true;
-  ((void *(*)(const char *, int))libc_export("dlopen"))("/dev/null/libtrace", RTLD_LAZY);
-  loader.is_calibrating = false;
-}
-
-/* Reading the message here leaves dlerror() to the program. */
-void on_loader_error(Call *call) {
-  Record record;
-  int error = call->registers[RDI];
-  const char **exception = (const char **)call->registers[RSI];
-  if (loader.is_calibrating) loader.failure_site = call->return_address;
-  if (call->return_address != loader.failure_site || !record_begin(&record, "open-failed")) return;
-  record_text(&record, "object", exception[0]);
-  record_text(&record, "text", exception[1]);
-  record_number(&record, "code", error);
-  record_text(&record, "code_text", error ? loader.describe_errno(error) : NULL);
-  record_python_stack(&record);
-  record_callers(&record, call);
-  record_end(&record);
-}
-
-/* The agent was opened as /proc/PID/fd/N. A program that opened that name later would be handed the agent. */
-static void retire_name(const LinkMap *agent) {
-  enum { NAME_LIST_WORD = 7 };
-  char *const *names = ((char *const *const *)agent)[NAME_LIST_WORD];
-  char first[sizeof "/proc/"] = "";
-  if (platform_read(read_pointer((uptr)names), first, sizeof first - 1) && text_equals(first, "/proc/"))
-    text_append(names[0], "[frida]");
-  text_append(agent->name, "[frida]");
-}
-
-void loader_start(const Handover *handover) {
-  bool came_with_frida = false;
+void loader_start(void) {
   for (const LinkMap *map = libraries.loader->first; map; map = map->next) {
     Library *library = library_add(map);
-    if (came_with_frida && text_starts_with(map->name, "/proc/")) retire_name(map);
-    else if (library && came_with_frida) library->borrowed = true;
-    else if (library && map != handover->gate) record_map(library);
-    if (map == handover->last_before_frida) came_with_frida = true;
+    if (library && map->dynamic != _DYNAMIC) record_map(library);
   }
   python_find();
 }

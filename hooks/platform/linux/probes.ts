@@ -1,4 +1,4 @@
-// Routes calls through the recorder's C probes, on x86-64.
+// Writes the x86-64 code that routes a call through one of the recorder's C probes.
 //
 // Frida's Interceptor would run its own code in every probe, with locks that a fork can leave held and an allocation on
 // each thread's first call. These entries use nothing but the stack, so they are safe in a signal handler and in a child.
@@ -11,34 +11,24 @@ const FXSAVE = [0x0f, 0xae, 0x04, 0x24];
 const FXRSTOR = [0x0f, 0xae, 0x0c, 0x24];
 const VECTOR_STATE_SIZE = 512;
 const JUMP_SIZE = 5;
-const JUMP_REACH = 0x70000000;
-const SLOT_SIZE = 256;
+const JUMP_WORD_SIZE = 8;
 const ORIGINAL_OFFSET = 176;
-const AREA_SIZE = 8192;
+const WRAPPER_SIZE = 48;
+export const SLOT_SIZE = 256; // as in linux.h
 
-interface Area {
-  start: NativePointer;
-  used: number;
+/** A function of the traced process. Its first bytes are at `copy`, in this one. */
+export interface Site {
+  target: NativePointer;
+  copy: NativePointer;
+  slot: NativePointer;
+  probe: NativePointer;
 }
 
-/** Kept for good: Frida frees the memory of a pointer that is collected. */
-const areas: Area[] = [];
-const patches: { address: NativePointer; bytes: ArrayBuffer }[] = [];
-
-function isWithinReach(from: NativePointer, to: NativePointer): boolean {
-  return (from.compare(to) < 0 ? to.sub(from) : from.sub(to)).compare(JUMP_REACH) <= 0;
-}
-
-/** Memory for one entry, within reach of a short jump from `target`. */
-function allocateSlot(target: NativePointer): NativePointer {
-  let area = areas.find(({ start, used }) => used < AREA_SIZE && isWithinReach(start, target));
-  if (area === undefined) {
-    area = { start: Memory.alloc(AREA_SIZE, { near: target, maxDistance: JUMP_REACH }), used: 0 };
-    Memory.protect(area.start, AREA_SIZE, "r-x");
-    areas.push(area);
-  }
-  area.used += SLOT_SIZE;
-  return area.start.add(area.used - SLOT_SIZE);
+export interface Patch {
+  callable: NativePointer;
+  jumpAddress: NativePointer;
+  jump: ArrayBuffer;
+  slotCode: ArrayBuffer;
 }
 
 function writeEntry(writer: X86Writer, probe: NativePointer, destination: NativePointer): void {
@@ -63,62 +53,63 @@ function writeEntry(writer: X86Writer, probe: NativePointer, destination: Native
   writer.putJmpRegOffsetPtr("rsp", -16);
 }
 
-function writeCode(address: NativePointer, size: number, write: (writer: X86Writer) => void): void {
-  Memory.patchCode(address, size, (code) => {
-    const writer = new X86Writer(code, { pc: address });
-    write(writer);
-    writer.flush();
-  });
+function assemble(pc: NativePointer, code: ArrayBuffer, write: (writer: X86Writer) => void): ArrayBuffer {
+  const memory = Memory.alloc(2 * SLOT_SIZE);
+  memory.writeByteArray(code);
+  const writer = new X86Writer(memory, { pc });
+  write(writer);
+  writer.flush();
+  if (writer.offset > code.byteLength) throw new Error("a function's first instructions do not fit in a probe");
+  return memory.readByteArray(code.byteLength)!;
 }
 
-/** A function that runs `probe`, which must choose the destination. */
-export function makeEntry(probe: NativePointer, near: NativePointer): NativePointer {
-  const entry = allocateSlot(near);
-  writeCode(entry, SLOT_SIZE, (writer) => writeEntry(writer, probe, NULL));
-  return entry;
+/** A function that runs the probe, which must choose the destination. */
+export function makeEntry({ slot, probe }: Site): Patch {
+  const slotCode = assemble(slot, new ArrayBuffer(SLOT_SIZE), (writer) => writeEntry(writer, probe, NULL));
+  return { callable: slot, jumpAddress: NULL, jump: new ArrayBuffer(JUMP_WORD_SIZE), slotCode };
 }
 
-/** Runs `probe` ahead of every call of `target`. Returns an address that calls `target` without it. */
-export function attachProbe(target: NativePointer, probe: NativePointer): NativePointer {
-  const entry = allocateSlot(target);
-  const original = entry.add(ORIGINAL_OFFSET);
-  const patched = Instruction.parse(target).mnemonic === "endbr64" ? target.add(4) : target;
-  writeCode(entry, SLOT_SIZE, (writer) => {
-    writeEntry(writer, probe, original);
+/** Runs the probe ahead of every call of the target. `callable` calls the target without it. */
+export function makeProbe({ target, copy, slot, probe }: Site): Patch {
+  // The relocator reads code where it lies. Jumps and operands are relative, so everything is shifted to the copy.
+  const shift = copy.sub(target);
+  const callable = slot.add(ORIGINAL_OFFSET);
+  const patched = Instruction.parse(copy).mnemonic === "endbr64" ? copy.add(4) : copy;
+  const slotCode = assemble(slot.add(shift), new ArrayBuffer(SLOT_SIZE), (writer) => {
+    writeEntry(writer, probe, callable);
     writer.putNopPadding(ORIGINAL_OFFSET - writer.offset);
     const relocator = new X86Relocator(patched, writer);
     // A function shorter than the jump, such as the loader's notifier, is followed by padding.
     let moved = 0;
-    while (moved < JUMP_SIZE && !relocator.eoi) moved = relocator.readOne();
-    if (moved < JUMP_SIZE) requirePadding(patched.add(moved), patched.add(JUMP_SIZE));
+    while (moved < JUMP_SIZE && !relocator.eoi) {
+      const total = relocator.readOne();
+      if (total === 0) throw new Error(`cannot decode the function at ${target}`);
+      moved = total;
+    }
+    if (!isPadding(patched.add(moved), patched.add(JUMP_SIZE))) throw new Error(`no room for a probe at ${target}`);
     relocator.writeAll();
     if (!relocator.eoi) writer.putJmpAddress(patched.add(moved));
   });
-  patches.push({ address: patched, bytes: patched.readByteArray(JUMP_SIZE)! });
-  writeCode(patched, JUMP_SIZE, (writer) => writer.putJmpAddress(entry));
-  return original;
+  const jump = assemble(patched, patched.readByteArray(JUMP_WORD_SIZE)!, (writer) => writer.putJmpAddress(slot.add(shift)));
+  return { callable, jumpAddress: patched.sub(shift), jump, slotCode };
 }
 
-export function removeProbes(): void {
-  for (const { address, bytes } of patches.splice(0)) writeCode(address, JUMP_SIZE, (writer) => writer.putBytes(bytes));
-}
-
-function requirePadding(start: NativePointer, end: NativePointer): void {
+function isPadding(start: NativePointer, end: NativePointer): boolean {
   for (let at = start; at.compare(end) < 0; at = Instruction.parse(at).next) {
-    if (!["nop", "int3"].includes(Instruction.parse(at).mnemonic)) throw new Error(`no room for a probe at ${start}`);
+    if (!["nop", "int3"].includes(Instruction.parse(at).mnemonic)) return false;
   }
+  return true;
 }
 
 /** Where a function that only checks something and jumps on really does its work; else the function itself. */
-export function skipWrapper(target: NativePointer): NativePointer {
-  const WRAPPER_SIZE = 48;
-  for (let at = target; at.compare(target.add(WRAPPER_SIZE)) < 0; at = Instruction.parse(at).next) {
+export function skipWrapper({ target, copy }: Site): NativePointer {
+  for (let at = copy; at.compare(copy.add(WRAPPER_SIZE)) < 0; at = Instruction.parse(at).next) {
     const { mnemonic, operands } = Instruction.parse(at) as X86Instruction;
     if (["push", "call", "sub"].includes(mnemonic)) break;
     const operand = operands[0];
     if (!mnemonic.startsWith("j") || operand?.type !== "imm") continue;
-    const destination = ptr(operand.value.toString());
-    if (destination.compare(target) < 0 || destination.compare(target.add(WRAPPER_SIZE)) > 0) return destination;
+    const distance = ptr(operand.value.toString()).sub(copy);
+    if (distance.compare(WRAPPER_SIZE) > 0) return target.add(distance);
   }
   return target;
 }

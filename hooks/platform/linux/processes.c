@@ -1,18 +1,14 @@
 /* Records forks, execs and the ends of processes. */
 #include "linux.h"
 
-typedef struct {
-  volatile u64 last_change;
-  Relay *relay;
-  int *(*errno_location)(void);
-} Processes;
-STATE(Processes, processes);
+int own_pid;
+static volatile u64 last_change;
 
 /* False in a child of vfork or of a bare clone, which run no fork handlers. */
 bool is_own_process(void) { return SYSCALL(SYS_GETPID) == own_pid; }
 
 void platform_mark_change(u64 time) {
-  if (time > processes.last_change) processes.last_change = time;
+  if (time > last_change) last_change = time;
 }
 
 /* The parent goes on writing while its child starts, so the child says how much of the parent's past is its own. */
@@ -22,7 +18,7 @@ void platform_identify(Record *record) {
   record_number(record, "tid", SYSCALL(SYS_GETTID));
   if (pid == own_pid) return;
   record_number(record, "forked_from", own_pid);
-  record_number(record, "as_of", processes.last_change);
+  record_number(record, "as_of", last_change);
 }
 
 static bool is_followed(void) { return records_active() && (ticket.children != 'n' || is_own_process()); }
@@ -51,7 +47,7 @@ void on_execve(Call *call) {
   }
   i64 error = execute_with_gate(path, (char **)call->registers[RSI], (char **)call->registers[RDX]);
   record_bare("exec-failed");
-  *processes.errno_location() = -error;
+  *libc_errno() = -error;
   call_return(call, -1);
 }
 
@@ -90,21 +86,28 @@ static void after_waitid(i64 result, uptr id_type, uptr id, uptr info_address) {
     record_child_end(info->source.process.pid, info->code != CLD_EXITED, info->source.process.status);
 }
 
+typedef i64 WaitFunction(uptr, uptr, uptr, uptr);
+typedef void AfterCall(i64 result, uptr first, uptr second, uptr third);
+
+static i64 relay(uptr first, uptr second, uptr third, uptr fourth, WaitFunction *function, AfterCall *after) {
+  i64 result = function(first, second, third, fourth);
+  after(result, first, second, third);
+  return result;
+}
+
 /* Only its parent learns which signal killed a process. */
 static void relay_call(Call *call, AfterCall *after) {
   if (!records_active() || ticket.children == 'n') return;
   call->registers[R8] = call->destination;
   call->registers[R9] = (uptr)after;
-  call->destination = (uptr)processes.relay;
+  call->destination = (uptr)relay;
 }
 
 void on_wait4(Call *call) { relay_call(call, after_wait4); }
 
 void on_waitid(Call *call) { relay_call(call, after_waitid); }
 
-void processes_start(const Handover *handover) {
+void processes_start(void) {
   typedef int RegisterForkHandlers(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *owner);
-  processes.relay = handover->relay;
-  processes.errno_location = (int *(*)(void))libc_export("__errno_location");
   ((RegisterForkHandlers *)libc_export("__register_atfork"))(NULL, NULL, after_fork_in_child, NULL);
 }

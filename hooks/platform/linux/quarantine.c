@@ -10,13 +10,10 @@ typedef struct {
 } HeldRange;
 
 typedef struct {
-  bool is_on;
   HeldRange held[QUARANTINED_RANGES]; /* a queue */
   u64 first, count, bytes;
 } Quarantine;
-STATE(Quarantine, quarantine);
-
-void quarantine_turn_on(void) { quarantine.is_on = true; }
+static Quarantine quarantine;
 
 static void release_oldest_range(void) {
   HeldRange *oldest = &quarantine.held[quarantine.first++ % QUARANTINED_RANGES];
@@ -28,8 +25,8 @@ static void release_oldest_range(void) {
 }
 
 void quarantine_hold(uptr start, uptr end) {
-  enum { RLIMIT_AS = 9, PROT_NONE = 0, PRIVATE_ANONYMOUS_NORESERVE_NOREPLACE = 0x104022 };
-  if (!quarantine.is_on) return;
+  enum { RLIMIT_AS = 9, PRIVATE_ANONYMOUS_NORESERVE_NOREPLACE = 0x104022 };
+  if (!settings.quarantine) return;
   uptr size = end - start, budget = soft_limit(RLIMIT_AS) / SHARE_OF_ADDRESS_LIMIT;
   if (budget > QUARANTINED_BYTES) budget = QUARANTINED_BYTES;
   if (size > budget) return;
@@ -46,7 +43,7 @@ void quarantine_hold(uptr start, uptr end) {
 }
 
 bool quarantine_holds(uptr address) {
-  for (int index = 0; quarantine.is_on && index < QUARANTINED_RANGES; index++)
+  for (int index = 0; settings.quarantine && index < QUARANTINED_RANGES; index++)
     if (address - quarantine.held[index].start < quarantine.held[index].size) return true;
   return false;
 }

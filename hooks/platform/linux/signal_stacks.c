@@ -17,7 +17,7 @@ typedef struct {
   volatile uptr owners[STACK_COUNT];
   u32 next;
 } SignalStacks;
-STATE(SignalStacks, signal_stacks);
+static SignalStacks signal_stacks;
 
 static SignalStack current_signal_stack(void) {
   SignalStack stack = {0, 0, 0};
@@ -26,7 +26,6 @@ static SignalStack current_signal_stack(void) {
 }
 
 static void install_signal_stack(uptr guard, uptr size, bool is_new) {
-  enum { PROT_NONE = 0 };
   SignalStack stack = {guard + PAGE_SIZE, 0, size - PAGE_SIZE};
   if (is_new) SYSCALL(SYS_MPROTECT, guard, PAGE_SIZE, PROT_NONE);
   SYSCALL(SYS_SIGALTSTACK, &stack, NULL);

@@ -1,14 +1,12 @@
 /* Memory, time and atomics on Linux. */
 #include "linux.h"
 
-STATE(u64, clock_origin);
-
-u64 platform_now(void) { return monotonic_nanoseconds() - clock_origin; }
+u64 platform_now(void) { return monotonic_nanoseconds() - settings.clock_origin; }
 
 /* All memory is reserved at the start: a later mapping could land where an unloaded library was, and hide a fault. */
 void *platform_reserve(uptr size) {
-  enum { READ_WRITE = 3, PRIVATE_ANONYMOUS_NORESERVE = 0x4022, MADV_NOHUGEPAGE = 15 };
-  i64 address = SYSCALL(SYS_MMAP, 0, size, READ_WRITE, PRIVATE_ANONYMOUS_NORESERVE, -1, 0);
+  enum { PRIVATE_ANONYMOUS_NORESERVE = 0x4022, MADV_NOHUGEPAGE = 15 };
+  i64 address = SYSCALL(SYS_MMAP, 0, size, PROT_READ | PROT_WRITE, PRIVATE_ANONYMOUS_NORESERVE, -1, 0);
   if (address < 0) return NULL;
   SYSCALL(SYS_MADVISE, address, size, MADV_NOHUGEPAGE);
   return (void *)address;
@@ -34,18 +32,31 @@ u64 soft_limit(int resource) {
 void platform_yield(void) { SYSCALL(SYS_SCHED_YIELD); }
 
 uptr atomic_swap_if(volatile uptr *cell, uptr expected, uptr value) {
-  __asm__ volatile("lock; cmpxchgq %%rdx, (%%rdi)" : "+a"(expected) : "D"(cell), "d"(value) : "memory");
-  return expected;
+  return __sync_val_compare_and_swap(cell, expected, value);
 }
 
 void atomic_raise(volatile uptr *cell, uptr value) {
   for (uptr held; (held = *cell) < value;) atomic_swap_if(cell, held, value);
 }
 
-static void return_to_caller(void) {}
+extern void return_to_caller(void) __attribute__((visibility("hidden")));
+__asm__(".pushsection .text\nreturn_to_caller: ret\n.popsection");
 
 /* Skips the probed function. */
 void call_return(Call *call, i64 result) {
   call->registers[RAX] = result;
   call->destination = (uptr)return_to_caller;
+}
+
+/* The compiler calls these two for large structures. */
+void *memcpy(void *to, const void *from, uptr size) {
+  void *next = to;
+  __asm__ volatile("rep movsb" : "+D"(next), "+S"(from), "+c"(size) : : "memory");
+  return to;
+}
+
+void *memset(void *to, int byte, uptr size) {
+  void *next = to;
+  __asm__ volatile("rep stosb" : "+D"(next), "+c"(size) : "a"(byte) : "memory");
+  return to;
 }

@@ -4,28 +4,18 @@
 #define HIGH_DESCRIPTOR 1023
 #define SIZE_LIMIT_MARGIN 65536
 
-typedef struct {
-  char path[PATH_SIZE];
-  u64 device, inode;
-  volatile uptr descriptor; /* 0 while there is none */
-} TraceFile;
-STATE(TraceFile, trace_file);
-
-void trace_file_choose(const char *path, u64 device, u64 inode) {
-  text_append(trace_file.path, path);
-  trace_file.device = device;
-  trace_file.inode = inode;
-}
+static volatile uptr kept_descriptor; /* 0 while there is none */
 
 static bool is_trace_file(int descriptor, FileStatus *status) {
-  return descriptor > 0 && SYSCALL(SYS_FSTAT, descriptor, status) == 0 && status->device == trace_file.device &&
-         status->inode == trace_file.inode;
+  return descriptor > 0 && SYSCALL(SYS_FSTAT, descriptor, status) == 0 && status->device == settings.trace_device &&
+         status->inode == settings.trace_inode;
 }
 
 /* The descriptor is high, so that the program's own get the numbers that they would get untraced. */
 static int open_trace_file(FileStatus *status) {
   enum { RLIMIT_NOFILE = 7 };
-  int low = SYSCALL(SYS_OPEN, trace_file.path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK), high = -1;
+  int low = SYSCALL(SYS_OPEN, settings.trace_path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK), high = -1;
+  if (low < 0) low = host_trace_file(); /* the program may run as another user, or see other folders */
   if (low < 0) return -1;
   i64 limit = soft_limit(RLIMIT_NOFILE);
   for (i64 floor = limit > HIGH_DESCRIPTOR ? HIGH_DESCRIPTOR : limit - 1; high < 0 && floor > 2;
@@ -45,13 +35,13 @@ static bool is_within_size_limit(const FileStatus *status) {
 
 void platform_append(const char *text, uptr length) {
   FileStatus status;
-  int kept = trace_file.descriptor, descriptor = kept;
+  int kept = kept_descriptor, descriptor = kept;
   bool is_temporary = false;
   if (!is_trace_file(descriptor, &status)) {
     descriptor = open_trace_file(&status);
     /* A child of vfork shares this memory with its parent, but not its descriptors. */
-    is_temporary = descriptor >= 0 &&
-                   !(is_own_process() && atomic_swap_if(&trace_file.descriptor, kept, descriptor) == (uptr)kept);
+    is_temporary =
+        descriptor >= 0 && !(is_own_process() && atomic_swap_if(&kept_descriptor, kept, descriptor) == (uptr)kept);
   }
   if (descriptor < 0 || !is_within_size_limit(&status) || SYSCALL(SYS_WRITE, descriptor, text, length) != (i64)length)
     host_report_lost_records();

@@ -10,7 +10,6 @@ from libtrace.model.signals import CRASH_SIGNALS, signal_name
 from libtrace.model.types import ExitHandler, Lifetime, Location, Moment
 
 _PYTHON_EXECUTABLE = re.compile(r"python(\d(\.\d+)?[dmt]*)?")
-_KILLED_AT_GATE = 100_000_000  # nanoseconds
 
 Outcome = Moment | Lifetime | ExitHandler | Reference | Crash | None
 
@@ -168,8 +167,6 @@ class Run:
         for process in self.processes:
             # One that is killed on its way to the gate has run none of its own code, so nothing was missed.
             cut_off = process.signal is not None and process.signal not in CRASH_SIGNALS and not process.is_command
-            if cut_off:  # its injection may have failed for that very reason
-                process.gaps = [gap for gap in process.gaps if (process.end_time or 0) - gap.time > _KILLED_AT_GATE]
             if process.awaited and not cut_off:
                 process.gaps.append(process.awaited)
             if pending := process.pending_exec:

@@ -9,6 +9,7 @@ import stat
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
@@ -88,6 +89,10 @@ class TraceFile:
                 os.link(self.path, name)
                 first_name, self.path = self.path, name
                 first_name.unlink()
+
+    def reopen(self) -> BinaryIO:
+        """For a traced process that cannot open the file by its path."""
+        return open(f"/proc/self/fd/{self._descriptor}", "ab", buffering=0)
 
     def now(self) -> int:
         return time.monotonic_ns() - self.origin

@@ -1,6 +1,8 @@
 /* Chooses what to audit, and when. */
 #include "audit.h"
 
+Audited audited;
+
 void audit_start(void) {
   audited.scratch = platform_reserve(AUDIT_SCRATCH_SIZE);
   references_start();

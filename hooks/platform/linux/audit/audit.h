@@ -25,7 +25,7 @@ typedef struct {
   u8 *scratch;
 } Audited;
 #define AUDIT_SCRATCH_SIZE 65536
-STATE(Audited, audited);
+extern Audited audited;
 const Library *audited_library_at(uptr address);
 
 /* references.c */

@@ -6,12 +6,12 @@
 typedef struct {
   uptr destructors[KEY_CAPACITY];
 } ThreadKeys;
-STATE(ThreadKeys, thread_keys);
+static ThreadKeys thread_keys;
 
 typedef struct {
   uptr key_destructors[KEY_CAPACITY], signal_handlers[SIGNAL_LIMIT];
 } RecordedCallbacks;
-STATE(RecordedCallbacks, recorded_callbacks);
+static RecordedCallbacks recorded_callbacks;
 
 /* Records who registered it, unless it can never dangle. */
 void record_callback(const Call *call, ReferenceKind kind, uptr holder, uptr function) {

@@ -3,15 +3,9 @@
 
 #define RESIDENCY_PAGES 1024
 
-/* Returns the first word in [low, low + span), or `end`. TinyCC's own code for this loop is five times slower. */
+/* Returns the first word in [low, low + span), or `end`. */
 static const uptr *find_word_in_range(const uptr *word, const uptr *end, uptr low, uptr span) {
-  __asm__ volatile("jmp 2f\n"
-                   "1: movq (%%rdi), %%rax\n subq %%rdx, %%rax\n cmpq %%rcx, %%rax\n jb 3f\n addq $8, %%rdi\n"
-                   "2: cmpq %%rsi, %%rdi\n jb 1b\n"
-                   "3:"
-                   : "+D"(word)
-                   : "S"(end), "d"(low), "c"(span)
-                   : "rax", "memory", "cc");
+  while (word < end && *word - low >= span) word++;
   return word;
 }
 

@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
   OwnedCallback slots[OWNED_CAPACITY];
 } OwnedCallbacks;
-STATE(OwnedCallbacks, owned_callbacks);
+static OwnedCallbacks owned_callbacks;
 
 /* Above the ids of other exit handlers. */
 static uptr owned_holder(int index) { return (1ull << 32) + index; }

@@ -8,7 +8,7 @@ typedef struct {
   volatile int count;
   bool overflowed;
 } References;
-STATE(References, references);
+static References references;
 
 void references_start(void) { references.slots = platform_reserve(REFERENCE_CAPACITY * sizeof(Reference)); }
 
@@ -84,14 +84,15 @@ void references_clear(ReferenceKind kind, uptr holder) {
   }
 }
 
-/* Of the variables that hold `target`, the last one that this code addresses directly; or 0. */
+/* Of the variables that hold `target`, the last one that this code addresses, directly or through the GOT; or 0. */
 uptr variable_read_by(uptr code, uptr size, uptr target) {
   u8 bytes[CODE_SEARCHED];
   if (size > sizeof bytes || !platform_read(code, bytes, size)) return 0;
   for (uptr end = size; end >= sizeof(int); end--) {
-    uptr variable = code + end + *(int *)(bytes + end - sizeof(int));
+    uptr operand = code + end + *(int *)(bytes + end - sizeof(int)), indirect = read_pointer(operand);
     for (const Reference *known = references.slots; known < references.slots + references.count; known++)
-      if (known->kind == GLOBAL && known->holder == variable && known->target == target) return variable;
+      if (known->kind == GLOBAL && known->target == target && (known->holder == operand || known->holder == indirect))
+        return known->holder;
   }
   return 0;
 }

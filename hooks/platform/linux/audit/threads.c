@@ -20,8 +20,8 @@ typedef struct {
   volatile uptr count;
   uptr last_routine;
 } StartedThreads;
-STATE(StartedThreads, started_threads);
-STATE(uptr, thread_routine_entry);
+static StartedThreads started_threads;
+uptr thread_routine_entry;
 
 void threads_start(void) { started_threads.slots = platform_reserve(STARTED_CAPACITY * sizeof(StartedThread)); }
 

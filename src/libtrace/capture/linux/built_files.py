@@ -8,23 +8,22 @@ from pathlib import Path
 from libtrace.errors import CannotTrace
 
 BUILT = Path(__file__).resolve().parent.parent / "built"
-GATE = BUILT / "libtrace-gate.so"
+RECORDER = BUILT / "libtrace-recorder.so"
 AGENT = BUILT / "linux-agent.js"
-RECORDER = BUILT / "linux-recorder.c"
 # LD_PRELOAD has no way to quote its separators, and expands $LIB and the like.
 UNFIT_FOR_PRELOAD = re.compile(r"[\s:$]")
 
 
-def preloadable_gate() -> Path:
-    if missing := [path.name for path in (GATE, AGENT, RECORDER) if not path.is_file()]:
+def preloadable_recorder() -> Path:
+    if missing := [path.name for path in (RECORDER, AGENT) if not path.is_file()]:
         raise CannotTrace(f"this installation lacks {missing[0]}", remedy="Install libtrace again, on this machine.")
-    if not UNFIT_FOR_PRELOAD.search(str(GATE)):
-        return GATE
+    if not UNFIT_FOR_PRELOAD.search(str(RECORDER)):
+        return RECORDER
     # A temporary copy would not do: a survivor of the run may still start programs that preload it.
-    content = GATE.read_bytes()
+    content = RECORDER.read_bytes()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")).absolute() / "libtrace"
-    copy = cache / f"libtrace-gate-{hashlib.sha256(content).hexdigest()[:16]}.so"
-    problem = f"LD_PRELOAD cannot name {GATE}, and no copy can be kept in {cache}"
+    copy = cache / f"libtrace-recorder-{hashlib.sha256(content).hexdigest()[:16]}.so"
+    problem = f"LD_PRELOAD cannot name {RECORDER}, and no copy can be kept in {cache}"
     remedy = "Set XDG_CACHE_HOME to a writable folder with no space, colon or $ in its path."
     if UNFIT_FOR_PRELOAD.search(str(copy)):
         raise CannotTrace(problem, remedy=remedy)

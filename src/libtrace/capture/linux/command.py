@@ -1,4 +1,4 @@
-"""The command's own process: started as a shell would start it, and never reaped behind Frida's back."""
+"""The command's own process: started as a shell would start it."""
 
 import contextlib
 import ctypes
@@ -8,7 +8,6 @@ import resource
 import signal
 import subprocess
 import threading
-import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -17,14 +16,15 @@ from libtrace.capture.linux.protocol import TICKET_VARIABLE, Ticket
 from libtrace.errors import CommandNotExecutable, CommandNotFound
 
 PR_SET_DUMPABLE = 4
+SYS_RT_SIGACTION = 13
 
 
-def gated_environment(gate: Path, ticket: Ticket) -> dict[bytes, bytes]:
+def gated_environment(recorder: Path, ticket: Ticket) -> dict[bytes, bytes]:
     """Starts from the environment that libtrace was given: Python adds LC_CTYPE to its own in a C locale."""
     pairs = (entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
     environment = {name: value for name, equals, value in pairs if name and equals}
     preload = environment.get(b"LD_PRELOAD")
-    environment[b"LD_PRELOAD"] = bytes(gate) if preload is None else preload + b":" + bytes(gate)
+    environment[b"LD_PRELOAD"] = bytes(recorder) if preload is None else preload + b":" + bytes(recorder)
     environment[TICKET_VARIABLE] = ticket.encode()
     return environment
 
@@ -68,17 +68,9 @@ class Command:
         threading.Thread(target=self._await_end, daemon=True).start()
 
     def _await_end(self) -> None:
-        while True:
-            try:
-                # WNOWAIT leaves the stops of an injection to Frida, which waits for them in this same process.
-                result = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
-            except ChildProcessError:  # Frida reaped it at the gate, where every other signal is blocked
-                self.status = -signal.SIGKILL
-                break
-            if result and result.si_code in (os.CLD_EXITED, os.CLD_KILLED, os.CLD_DUMPED):
-                self.status = result.si_status if result.si_code == os.CLD_EXITED else -result.si_status
-                break
-            time.sleep(0.005)
+        # Left as a zombie, so that a signal which is being passed on cannot reach another process with its pid.
+        if result := os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT):
+            self.status = result.si_status if result.si_code == os.CLD_EXITED else -result.si_status
         self.ended.set()
 
     def reap(self) -> None:
@@ -102,9 +94,11 @@ def exit_with(status: int) -> NoReturn:
     if status < 0:
         # A core of libtrace's own would replace the program's. The limit alone does not stop a piped one.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
-        with contextlib.suppress(OSError, ValueError):  # SIGKILL has no action to set
-            signal.signal(-status, signal.SIG_DFL)
+        libc = ctypes.CDLL(None)
+        libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+        default_action = ctypes.create_string_buffer(32)
+        libc.syscall(SYS_RT_SIGACTION, -status, default_action, None, ctypes.c_size_t(8))  # Frida hooks sigaction()
+        with contextlib.suppress(ValueError):  # glibc's own signals
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
         os.kill(os.getpid(), -status)
     os._exit(status if status >= 0 else 128 - status)

@@ -1,36 +1,44 @@
-"""What the gate and the recorder say to the host. hooks/platform/linux/host.h is the other side."""
+"""What the recorder says to the host. hooks/platform/linux/host.h is the other side."""
 
 import enum
 import os
 import struct
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from libtrace.errors import CannotTrace
 
 TICKET_VARIABLE = b"LIBTRACE_GATE"
 MESSAGE = struct.Struct("<32s4Q")
-REPLY = struct.Struct("<Q")
+SETTINGS = struct.Struct("<4Q4096s4096s8192s")
+LONGEST_MESSAGE = 16384
 
 
 class MessageKind(enum.IntEnum):
-    GATE = 1
-    FILE_MAPPED = 2
-    FILE_UNMAPPED = 3
-    RECORDS_LOST = 4
+    ARRIVAL = 1
+    PROBES = 2
+    REFUSAL = 3
+    TRACE_FILE = 4
+    FILE_MAPPED = 5
+    FILE_UNMAPPED = 6
+    RECORDS_LOST = 7
 
 
-class GateFlags(enum.IntFlag):
+class ArrivalFlags(enum.IntFlag):
     PYTHON = 1
     GLIBC = 2
-    SANITIZER = 4
 
 
-class Arrival(NamedTuple):
-    """A process that waits at the gate."""
-
-    pid: int
-    flags: GateFlags
-    idle_loader_offset: int
-    loader_debug: int
+REFUSALS = {
+    1: CannotTrace(
+        "its loader keeps its libraries in a way that libtrace does not know",
+        remedy="Please report this, with the version of its glibc.",
+    ),
+    2: CannotTrace("it has no memory left for the recorder", remedy="Raise its limit on address space (ulimit -v)."),
+    3: CannotTrace(
+        "it may not change its own code",
+        remedy="Run it without MemoryDenyWriteExecute, or the SELinux rule, that forbids this.",
+    ),
+}
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,27 @@
-"""Answers the gates and recorders of one run."""
+"""Answers the recorders of one run."""
 
 import contextlib
 import os
 import resource
-import select
 import selectors
 import socket
 import struct
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 from libtrace import events
 from libtrace.capture.interface import FileSink
-from libtrace.capture.linux.protocol import MESSAGE, REPLY, Arrival, GateFlags, MessageKind, Ticket
+from libtrace.capture.linux.protocol import LONGEST_MESSAGE, MESSAGE, REFUSALS, ArrivalFlags, MessageKind, Ticket
 from libtrace.tracefile import TraceFile
 
-PEER = struct.Struct("3i")
-PARALLEL_INJECTIONS = 8
-SPARE_DESCRIPTORS = 256
+if TYPE_CHECKING:
+    from libtrace.capture.linux.admission import Admission
 
-Admit = Callable[[Arrival, Callable[[], bool]], int]
+PEER = struct.Struct("3i")
+PARALLEL_ADMISSIONS = 8
+SPARE_DESCRIPTORS = 256
 
 
 def listen(ticket: Ticket) -> socket.socket:
@@ -30,21 +31,16 @@ def listen(ticket: Ticket) -> socket.socket:
     return listener
 
 
-def _is_open(connection: socket.socket) -> bool:
-    poller = select.poll()
-    poller.register(connection, select.POLLIN)
-    return not poller.poll(0)
-
-
 class Server:
     def __init__(
-        self, listener: socket.socket, ticket: Ticket, trace: TraceFile, files: FileSink, admit: Admit
+        self, listener: socket.socket, ticket: Ticket, trace: TraceFile, files: FileSink, admission: "Admission"
     ) -> None:
-        self._listener, self._ticket, self._trace, self._files, self._admit = listener, ticket, trace, files, admit
+        self._listener, self._ticket, self._trace, self._files = listener, ticket, trace, files
+        self._admission = admission
         # The command has its own limit by now; this process holds a descriptor for every library.
         self._descriptor_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (self._descriptor_limit, self._descriptor_limit))
-        self._injections = ThreadPoolExecutor(PARALLEL_INJECTIONS)
+        self._admissions = ThreadPoolExecutor(PARALLEL_ADMISSIONS)
         self._stop_signal, self._stop_sender = socket.socketpair()
         self._selector = selectors.DefaultSelector()
         self._selector.register(listener, selectors.EVENT_READ)
@@ -53,10 +49,9 @@ class Server:
         self._thread.start()
 
     def stop(self) -> None:
-        """Waits for injections: leaving in the middle of one would kill its process."""
         self._stop_sender.close()
         self._thread.join()
-        self._injections.shutdown()
+        self._admissions.shutdown()
 
     def _serve(self) -> None:
         with self._listener:  # once it is closed, no process waits for this one
@@ -75,22 +70,27 @@ class Server:
     def _receive(self, connection: socket.socket) -> None:
         connection.setblocking(False)
         try:
-            data, descriptors, _, _ = socket.recv_fds(connection, MESSAGE.size, 1)
+            data, descriptors, _, _ = socket.recv_fds(connection, LONGEST_MESSAGE, 1)
         except BlockingIOError:
             self._selector.register(connection, selectors.EVENT_READ)
             return
         except OSError:
             data, descriptors = b"", []
-        token, kind, *values = MESSAGE.unpack(data) if len(data) == MESSAGE.size else (b"", 0)
+        token, kind, *values = MESSAGE.unpack_from(data) if len(data) >= MESSAGE.size else (b"", 0)
         pid = PEER.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, PEER.size))[0]
-        if token == self._ticket.token:
-            if kind == MessageKind.GATE:
-                self._injections.submit(self._open_gate, connection, Arrival(pid, GateFlags(values[0]), *values[1:]))
-                return
-            self._handle(connection, kind, pid, values, descriptors)
+        if token != self._ticket.token:
+            connection.close()
+        elif kind == MessageKind.ARRIVAL:
+            self._admissions.submit(_answer, connection, lambda: self._admission.admit(pid, ArrivalFlags(values[0])))
+        elif kind == MessageKind.PROBES:
+            self._admissions.submit(
+                _answer, connection, lambda: self._admission.write_probes(pid, data[MESSAGE.size :])
+            )
+        else:
+            with connection, contextlib.suppress(OSError):
+                self._handle(connection, kind, pid, values, descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
-        connection.close()
 
     def _handle(
         self, connection: socket.socket, kind: int, pid: int, values: list[int], descriptors: list[int]
@@ -100,9 +100,15 @@ class Server:
                 self._files.hold(values[0], descriptors.pop(), values[1], values[2])
         elif kind == MessageKind.FILE_UNMAPPED:
             self._files.preserve(values[0], release=connection.close)
+        elif kind == MessageKind.TRACE_FILE:
+            with self._trace.reopen() as trace:
+                socket.send_fds(connection, [b"\0"], [trace.fileno()])
+        elif kind == MessageKind.REFUSAL and values[0] in REFUSALS:
+            self._admission.refuse(pid, REFUSALS[values[0]])
         elif kind == MessageKind.RECORDS_LOST:
             self._trace.append(events.RecordsLost(pid=pid))
 
-    def _open_gate(self, connection: socket.socket, arrival: Arrival) -> None:
-        with connection, contextlib.suppress(OSError):
-            connection.send(REPLY.pack(self._admit(arrival, lambda: _is_open(connection))), socket.MSG_NOSIGNAL)
+
+def _answer(connection: socket.socket, make_answer: Callable[[], bytes]) -> None:
+    with connection, contextlib.suppress(OSError):
+        connection.send(make_answer(), socket.MSG_NOSIGNAL)

@@ -1,16 +1,14 @@
 """One traced command, from its start to its end."""
 
-import contextlib
 import signal
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NoReturn
 
 from libtrace import events
 from libtrace.capture.header import begin_trace
 from libtrace.capture.interface import FileSink, RunOptions
-from libtrace.capture.linux import command
-from libtrace.capture.linux.built_files import preloadable_gate
+from libtrace.capture.linux import command, procfs
+from libtrace.capture.linux.built_files import preloadable_recorder
 from libtrace.capture.linux.protocol import Ticket
 from libtrace.capture.linux.server import Server, listen
 from libtrace.capture.linux.signals import FORWARDED, SignalForwarder
@@ -29,7 +27,8 @@ class LinuxCapture:
         self._ticket = Ticket(options.children)
         self._server: Server | None = None
         try:
-            environment = command.gated_environment(preloadable_gate(), self._ticket)
+            self._recorder = preloadable_recorder()
+            environment = command.gated_environment(self._recorder, self._ticket)
             inherited = command.inherited_descriptors()
             self._listener = listen(self._ticket)
         except OSError as error:
@@ -45,14 +44,14 @@ class LinuxCapture:
     def serve(self, files: FileSink) -> None:
         from libtrace.capture.linux.admission import Admission
 
-        admission = Admission(self._options, self._trace, self._command.pid)
-        self._server = Server(self._listener, self._ticket, self._trace, files, admission.admit)
+        admission = Admission(self._options, self._trace, self._recorder, self._command.pid)
+        self._server = Server(self._listener, self._ticket, self._trace, files, admission)
 
     def wait(self, seconds: float) -> bool:
         return self._command.ended.wait(seconds)
 
     def still_running(self, pids: Iterable[int]) -> list[int]:
-        return [pid for pid in pids if _is_running(pid)]
+        return [pid for pid in pids if procfs.is_running(pid)]
 
     def stop(self) -> None:
         self._signals.stop()
@@ -71,9 +70,3 @@ class LinuxCapture:
 
     def exit_like_command(self) -> NoReturn:
         command.exit_with(self._command.status)
-
-
-def _is_running(pid: int) -> bool:
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] not in (b"Z", b"X")
-    return False
