@@ -13,7 +13,8 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 RECORDER_FLAGS = (
     "-std=gnu11 -O2 -Wall -Wextra -shared -fPIC -fvisibility=hidden -fno-strict-aliasing -fasynchronous-unwind-tables "
     # It links against nothing, so one build loads into any x86-64 program.
-    "-nostdlib -ffreestanding -fno-stack-protector -Wl,-z,defs -Wl,-z,initfirst -Wl,-z,noexecstack "
+    "-nostdlib -ffreestanding -fno-stack-protector -Wl,-z,defs -Wl,-Bsymbolic "
+    "-Wl,-z,initfirst -Wl,-z,noexecstack "
     # An attach runs it in the middle of the program's own code, whose vector registers must not change.
     "-mno-sse -mno-mmx"
 )

@@ -8,7 +8,7 @@
 #define BUFFER_WAIT_ROUNDS 10000
 
 typedef struct {
-  bool active;
+  volatile uptr active;
   char *buffers;
   volatile uptr taken[BUFFER_COUNT];
 } RecordPool;
@@ -17,14 +17,27 @@ static RecordPool record_pool;
 static const char HEX_DIGITS[] = "0123456789abcdef";
 
 bool records_start(void) {
-  record_pool.buffers = platform_reserve(BUFFER_COUNT * BUFFER_SIZE);
+  if (!record_pool.buffers) record_pool.buffers = platform_reserve(BUFFER_COUNT * BUFFER_SIZE);
   record_pool.active = record_pool.buffers != NULL;
   return record_pool.active;
 }
 
-void records_stop(void) { record_pool.active = false; }
+/* The last writer closes the trace, so that no record can go to a file that takes its descriptor. */
+static void close_if_idle(void) {
+  for (int index = 0; index < BUFFER_COUNT; index++)
+    if (record_pool.taken[index]) return;
+  platform_close_trace();
+}
 
-bool records_active(void) { return record_pool.active; }
+void records_stop(void) {
+  if (atomic_swap_if(&record_pool.active, true, false)) close_if_idle();
+}
+
+bool records_active(void) {
+  platform_await_start();
+  if (record_pool.active && !platform_is_wanted()) records_stop();
+  return record_pool.active;
+}
 
 /* After a fork, the threads that held buffers are gone. */
 void records_release_buffers(void) {
@@ -62,8 +75,17 @@ static void put_key(Record *record, const char *key) {
   put_raw(record, "\":");
 }
 
+static void give_back_buffer(int buffer) {
+  atomic_swap_if(&record_pool.taken[buffer], 1, 0);
+  if (!record_pool.active) close_if_idle();
+}
+
 bool record_begin(Record *record, const char *type) {
-  if (!record_pool.active || (record->buffer = take_buffer()) < 0) return false;
+  if (!records_active() || (record->buffer = take_buffer()) < 0) return false;
+  if (!record_pool.active) {
+    give_back_buffer(record->buffer);
+    return false;
+  }
   record->scratch = (u8 *)record_pool.buffers + record->buffer * BUFFER_SIZE;
   record->text = (char *)record->scratch + RECORD_SCRATCH_SIZE;
   record->length = 0;
@@ -80,7 +102,7 @@ void record_end(Record *record) {
   record_close(record, '}');
   record->text[record->length++] = '\n';
   platform_append(record->text, record->length);
-  record_pool.taken[record->buffer] = 0;
+  give_back_buffer(record->buffer);
 }
 
 void record_bare(const char *type) {

@@ -47,7 +47,9 @@ void record_close(Record *record, char bracket);
 void record_character(Record *record, u32 code_point);
 
 /* python/interpreter.c */
+void python_reset(void);
 void python_find(void);
+uptr python_address(void);
 void python_forget(uptr start, uptr end);
 void python_note_finalize_call(void);
 void python_record_phase(void);
@@ -63,6 +65,9 @@ bool platform_read(uptr address, void *to, uptr size); /* false where the memory
 uptr platform_find_export(const char *name);
 void platform_identify(Record *record); /* adds the process and the thread */
 void platform_append(const char *text, uptr length);
+void platform_close_trace(void);
+void platform_await_start(void);     /* returns once no other thread is starting the recorder */
+bool platform_is_wanted(void);       /* false once the libtrace of an attach has gone */
 void platform_mark_change(u64 time); /* a forked child inherits what was recorded up to the last mark */
 void platform_yield(void);
 uptr atomic_swap_if(volatile uptr *cell, uptr expected, uptr value); /* returns what the cell held */

@@ -1,12 +1,22 @@
+import contextlib
+
 import pytest
 
-pytest.register_assert_rewrite("lab")
+pytest.register_assert_rewrite("lab", "attaching")
+from attaching import Targets  # noqa: E402
 from lab import KERNEL, REGISTRY, Lab  # noqa: E402
 
 
 @pytest.fixture
 def lab(tmp_path):
     return Lab(tmp_path.resolve())
+
+
+@pytest.fixture
+def targets(lab):
+    """Starts programs to attach to, and ends what is left of them."""
+    with contextlib.ExitStack() as stack:
+        yield Targets(lab, stack)
 
 
 @pytest.fixture

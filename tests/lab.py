@@ -29,6 +29,50 @@ REGISTRY = """
     void keep(int (*callback)(int)) { saved = callback; }
     int fire(int x) { return saved(x) + 1; }
 """
+SCRATCH = """
+    #include <pthread.h>
+    #include <signal.h>
+    #include <stdlib.h>
+    #include <unistd.h>
+    int Py_AtExit(void (*)(void));
+    static pthread_key_t key;
+    static pthread_t thread;
+    static volatile int done, wake;
+    static void callback() { done = 2; }
+    static void *work(void *unused) { char byte; done = 1; read(wake, &byte, 1); done = 2; return unused; }
+    void add_key(void) { pthread_key_create(&key, callback); pthread_setspecific(key, &key); }
+    void add_signal(int number) { signal(number, callback); done = 0; }
+    void add_on_exit(void) { on_exit(callback, 0); done = 0; }
+    void add_python(void) { Py_AtExit(callback); done = 0; }
+    void add_thread(int descriptor) {
+        wake = descriptor;
+        pthread_create(&thread, 0, work, 0);
+        while (!done) usleep(1000);
+        usleep(200000);
+    }
+    int key_number(void) { return key; }
+    void join(void) { pthread_join(thread, 0); }
+    #ifdef TIDY
+    __attribute__((destructor)) static void tidy(void) { pthread_key_delete(key); signal(SIGUSR1, SIG_DFL); }
+    #endif
+"""
+# Runs its arguments under a filter like that of a container.
+WITHOUT_PTRACE = """
+    #include <linux/filter.h>
+    #include <linux/seccomp.h>
+    #include <sys/prctl.h>
+    #include <sys/syscall.h>
+    #include <unistd.h>
+    int main(int count, char **arguments) {
+        struct sock_filter deny[] = {
+            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 1),
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+        struct sock_fprog program = {4, deny};
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
+        execvp(arguments[1], arguments + 1);
+    }
+"""
 
 
 def wait_until(condition, seconds=TIMEOUT):

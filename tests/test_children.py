@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from lab import WITHOUT_PTRACE
 
 import libtrace
 
@@ -155,23 +156,7 @@ def test_command_that_a_debugger_holds_runs_untraced(lab):
 
 
 def test_command_is_traced_where_ptrace_is_forbidden(lab):
-    source = """
-        #include <linux/filter.h>
-        #include <linux/seccomp.h>
-        #include <sys/prctl.h>
-        #include <sys/syscall.h>
-        #include <unistd.h>
-        int main(int count, char **arguments) {
-            struct sock_filter deny[] = {
-                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 1),
-                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-            struct sock_fprog program = {4, deny};
-            prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
-            execv(arguments[1], arguments + 1);
-        }
-    """
-    done = lab.run(lab.compile("confine", source), *lab.tracing(sys.executable, "-c", "print('ran')"))
+    done = lab.run(lab.compile("confine", WITHOUT_PTRACE), *lab.tracing(sys.executable, "-c", "print('ran')"))
     assert (done.returncode, done.stdout) == (0, "ran\n")
     assert libtrace.analyze(lab.trace).processes[0].traced
 

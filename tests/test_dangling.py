@@ -3,37 +3,10 @@
 import sys
 
 import pytest
-from lab import KERNEL
+from lab import KERNEL, SCRATCH
 
 from libtrace.findings import Holder
 
-SCRATCH = """
-    #include <pthread.h>
-    #include <signal.h>
-    #include <stdlib.h>
-    #include <unistd.h>
-    int Py_AtExit(void (*)(void));
-    static pthread_key_t key;
-    static pthread_t thread;
-    static volatile int done, wake;
-    static void callback() { done = 2; }
-    static void *work(void *unused) { char byte; done = 1; read(wake, &byte, 1); done = 2; return unused; }
-    void add_key(void) { pthread_key_create(&key, callback); pthread_setspecific(key, &key); }
-    void add_signal(int number) { signal(number, callback); done = 0; }
-    void add_on_exit(void) { on_exit(callback, 0); done = 0; }
-    void add_python(void) { Py_AtExit(callback); done = 0; }
-    void add_thread(int descriptor) {
-        wake = descriptor;
-        pthread_create(&thread, 0, work, 0);
-        while (!done) usleep(1000);
-        usleep(200000);
-    }
-    int key_number(void) { return key; }
-    void join(void) { pthread_join(thread, 0); }
-    #ifdef TIDY
-    __attribute__((destructor)) static void tidy(void) { pthread_key_delete(key); signal(SIGUSR1, SIG_DFL); }
-    #endif
-"""
 KEEP_AND_UNLOAD = """
     registry = load("./libregistry.so")
     kernel = load("./libkernel.so")

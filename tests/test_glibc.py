@@ -78,3 +78,29 @@ def test_key_of_a_program_that_starts_without_libpthread(lab, sysroot):
     lab.library("pool", POOL, *flags)
     run = lab.same_as_untraced(lab.compile("app", LATE_THREADS, *flags, *loader, "-ldl"))
     assert (run.finding.holder.kind, run.finding.symbol) == ("key-destructor", "release")
+
+
+EARLIER = """
+    #include <dlfcn.h>
+    #include <stdio.h>
+    #include <stdlib.h>
+    int main(void) {
+        void *pool = dlopen("./libpool.so", RTLD_NOW);
+        dlopen("libpthread.so.0", RTLD_NOW);
+        ((void (*)(void))dlsym(pool, "start"))();
+        on_exit(dlsym(pool, "release"), 0);
+        puts("ready"); fflush(stdout); getchar();
+        return dlclose(pool);
+    }
+"""
+
+
+@pytest.mark.parametrize("sysroot", SYSROOTS, ids=lambda sysroot: sysroot.parents[1].name)
+def test_attach_finds_earlier_keys_and_exit_handlers(lab, targets, sysroot):
+    flags, loader = sysroot_flags(sysroot)
+    lab.library("pool", POOL, *flags)
+    run = targets.program(lab.compile("app", EARLIER, *flags, *loader, "-ldl")).attach_to_end()
+    assert [(found.rule, found.holder.kind, found.symbol) for found in run.report.findings] == [
+        ("use-after-unload", "exit-handler", "release"),
+        ("dangling-reference", "key-destructor", "release"),
+    ]

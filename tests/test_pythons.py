@@ -3,12 +3,14 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
+from lab import SCRATCH
 
 DESCRIBE = "import sys; print('%d.%d%s' % (*sys.version_info[:2], 't' * ('t' in sys.abiflags)))"
 
@@ -125,3 +127,24 @@ def test_python_that_the_program_loads_later(lab, kernel):
     environment = {**os.environ, "PYTHONHOME": sys.base_prefix}
     run = lab.traced(lab.compile("app", source, "-ldl"), library, script, env=environment)
     assert [library.load_site for library in run.libraries("libkernel.so")] == [lab.site("load")]
+
+
+@pythons(supported=True)
+def test_attach(lab, targets, version, path):
+    lab.library("scratch", SCRATCH)
+    source = """
+        scratch = load("./libscratch.so")
+        scratch.add_python()
+        pause()
+        os.waitpid(os.fork() or os._exit(0), 0)
+        close(scratch._handle)  # unload
+    """
+    target = targets.python(source, interpreter=path)
+    attachment = target.attach()
+    assert target.finish() == (-signal.SIGSEGV, "")
+    finding = attachment.result().finding
+    assert (finding.holder.kind, finding.phase, finding.unload_site) == (
+        "exit-handler",
+        "python-finalized",
+        lab.site("unload"),
+    )

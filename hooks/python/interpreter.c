@@ -31,6 +31,11 @@ static void record_interpreter(int minor, bool readable) {
   platform_mark_change(record.time);
 }
 
+void python_reset(void) { python = (Python){0}; }
+
+/* Any address in the interpreter, or 0. */
+uptr python_address(void) { return python.code_type; }
+
 /* Called after every load, since a program may load libpython at any time. */
 void python_find(void) {
   if (python.code_type || !(python.code_type = platform_find_export("PyCode_Type"))) return;
@@ -79,7 +84,7 @@ void python_note_finalize_call(void) {
 /* An optimized build inlines the steps of its shutdown, so the probes ask for its state instead of hooking them. */
 void python_record_phase(void) {
   Record record;
-  if (!python_started()) return;
+  if (!records_active() || !python_started()) return;
   const char *phase = python.finalize_called ? PHASE_ATEXIT : PHASE_RUNNING;
   if (python.is_finalizing()) {
     phase = python.main_interpreter() ? PHASE_FINALIZING : PHASE_FINALIZED;

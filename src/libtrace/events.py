@@ -32,6 +32,7 @@ class Header(Event, tag="trace", kw_only=True):
     started: str | None = None
     command: tuple[str, ...] = ()
     cwd: str | None = None
+    attached: bool = False  # the command was running already
     children: str | None = None
     quarantine: bool = False
     keep_loaded: tuple[str, ...] = ()
@@ -73,14 +74,15 @@ class StackEvent(ProcessEvent, kw_only=True):
     python: tuple[PythonFrame, ...] = ()
     native: tuple[int, ...] = ()
     interrupted: tuple[int, ...] = ()  # the depths in `native` where a signal stopped the code; the rest made calls
+    before_attach: bool = False  # it was found by an attach, so both stacks are unknown
 
 
 class Launch(ProcessEvent, tag="launch"):
-    """The command was started."""
+    """The command was started, or is being attached to."""
 
 
 class Start(ProcessEvent, tag="start"):
-    """A new program is about to run in this process."""
+    """A new program is about to run in this process, or an attach has found it running."""
 
     argv: tuple[str, ...] = ()
     cwd: str | None = None
@@ -92,6 +94,10 @@ class Start(ProcessEvent, tag="start"):
 
 class Recording(ProcessEvent, tag="recording"):
     """The probes are in."""
+
+
+class Detach(ProcessEvent, tag="detach"):
+    """An attach has checked its references for the last time, and records no more of it."""
 
 
 class Untraced(ProcessEvent, tag="untraced"):
@@ -120,7 +126,7 @@ class Exit(StackEvent, tag="exit"):
 
 
 class Reaped(ProcessEvent, tag="reaped"):
-    """How the process `child` ended, as its parent learned."""
+    """How the process `child` ended, as its parent learned. With neither field, only that it ended is known."""
 
     child: int = 0
     status: int | None = None
@@ -151,6 +157,10 @@ class OpenFailed(StackEvent, tag="open-failed"):
     code: int = 0
     code_text: str | None = None
 
+    @property
+    def message(self) -> str:
+        return ": ".join(part for part in (self.object, self.text, self.code_text) if part)
+
 
 class Loading(StackEvent, tag="loading"):
     """The cause of this thread's next maps."""
@@ -170,6 +180,7 @@ class Map(ProcessEvent, tag="map"):
     start: int = 0
     end: int = 0
     kept_by: tuple[int, ...] = ()  # indexes into the header's keep_loaded
+    before_attach: bool = False
 
 
 class Unmap(ProcessEvent, tag="unmap"):
@@ -244,7 +255,8 @@ class Fault(StackEvent, tag="fault"):
 
 EVENT_TYPES: tuple[type[Event], ...] = (
     *(Header, End, Symbol, SourceLine),
-    *(Launch, Start, Recording, Untraced, RecordsLost, Fork, Exec, ExecFailed, Exit, Reaped, Interpreter, Phase),
+    *(Launch, Start, Recording, Detach, Untraced, RecordsLost, Fork, Exec, ExecFailed, Exit, Reaped),
+    *(Interpreter, Phase),
     *(OpenRequest, CloseRequest, OpenFailed, Loading, Unloading, Map, Unmap, RangeReused),
     *(HandlerRegistered, HandlerRun, CallbackRegistered, ReferenceFound, ReferenceCleared, Audit, Fault),
 )

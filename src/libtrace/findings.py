@@ -95,6 +95,7 @@ class Library(Struct, kw_only=True):
     unload_site: str | None
     build_id: str | None = None
     kept: bool = False  # by --keep-loaded
+    before_attach: bool = False  # it was there already, so its load has no time and no site
     inherited: bool = False  # from the parent, at a fork
     exec_time: float | None = None  # when an exec replaced the program that had loaded it
 
@@ -158,6 +159,7 @@ class Process(Struct, kw_only=True):
     python: str | None = None
     start_time: float
     end_time: float | None
+    detach_time: float | None = None  # when an attach left it running
     libraries: list[Library] = []
     runtimes: list[Runtime] = []
     failed_loads: list[FailedLoad] = []
@@ -178,6 +180,7 @@ class Run(Struct, kw_only=True):
     damaged_records: int
     processes: list[str]
     survivors: list[str]
+    attached: bool = False
     quarantine: bool = False
     keep_loaded: list[str] = []
     unmatched_keep_loaded: list[str] = []

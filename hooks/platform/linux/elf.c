@@ -45,45 +45,52 @@ const char *elf_string(const LinkMap *map, uptr offset) {
   return (const char *)dynamic_address(map, DT_STRTAB) + offset;
 }
 
-static uptr symbol_address_if_named(const LinkMap *map, u32 index, const char *name) {
+static const ElfSymbol *symbol_if_named(const LinkMap *map, u32 index, const char *name) {
   enum { DT_SYMTAB = 6, DT_VERSYM = 0x6ffffff0, OLD_VERSION = 0x8000 };
   const ElfSymbol *symbol = (const ElfSymbol *)dynamic_address(map, DT_SYMTAB) + index;
   const u16 *versions = dynamic_address(map, DT_VERSYM);
-  if (!symbol->section || (versions && (versions[index] & OLD_VERSION))) return 0;
-  return text_equals(elf_string(map, symbol->name), name) ? map->base + symbol->value : 0;
+  if (!symbol->section || (versions && (versions[index] & OLD_VERSION))) return NULL;
+  return text_equals(elf_string(map, symbol->name), name) ? symbol : NULL;
 }
 
-static uptr find_in_gnu_table(const LinkMap *map, const u32 *table, const char *name) {
+static const ElfSymbol *find_in_gnu_table(const LinkMap *map, const u32 *table, const char *name) {
   u32 hash = 5381;
   for (const char *at = name; *at; at++) hash = hash * 33 + (u8)*at;
   const u32 *buckets = table + 4 + 2 * table[2], *chain = buckets + table[0];
   for (u32 index = buckets[hash % table[0]]; index && index >= table[1]; index++) {
     u32 link = chain[index - table[1]];
-    uptr address = (link | 1) == (hash | 1) ? symbol_address_if_named(map, index, name) : 0;
-    if (address || (link & 1)) return address;
+    const ElfSymbol *symbol = (link | 1) == (hash | 1) ? symbol_if_named(map, index, name) : NULL;
+    if (symbol || (link & 1)) return symbol;
   }
-  return 0;
+  return NULL;
 }
 
-static uptr find_in_classic_table(const LinkMap *map, const u32 *table, const char *name) {
+static const ElfSymbol *find_in_classic_table(const LinkMap *map, const u32 *table, const char *name) {
   u32 hash = 0;
   for (const char *at = name; *at; at++) {
     hash = (hash << 4) + (u8)*at;
     hash = (hash ^ ((hash & 0xf0000000) >> 24)) & 0x0fffffff;
   }
   for (u32 index = table[2 + hash % table[0]]; index; index = table[2 + table[0] + index]) {
-    uptr address = symbol_address_if_named(map, index, name);
-    if (address) return address;
+    const ElfSymbol *symbol = symbol_if_named(map, index, name);
+    if (symbol) return symbol;
   }
-  return 0;
+  return NULL;
+}
+
+uptr elf_export_with_size(const LinkMap *map, const char *name, uptr *size) {
+  enum { DT_HASH = 4, DT_GNU_HASH = 0x6ffffef5 };
+  const u32 *gnu_table = dynamic_address(map, DT_GNU_HASH),
+            *table = gnu_table ? gnu_table : dynamic_address(map, DT_HASH);
+  if (!table || !table[0]) return 0;
+  const ElfSymbol *symbol = gnu_table ? find_in_gnu_table(map, table, name) : find_in_classic_table(map, table, name);
+  if (symbol) *size = symbol->size;
+  return symbol ? map->base + symbol->value : 0;
 }
 
 uptr elf_export(const LinkMap *map, const char *name) {
-  enum { DT_HASH = 4, DT_GNU_HASH = 0x6ffffef5 };
-  const u32 *table = dynamic_address(map, DT_GNU_HASH);
-  if (table) return table[0] ? find_in_gnu_table(map, table, name) : 0;
-  table = dynamic_address(map, DT_HASH);
-  return table && table[0] ? find_in_classic_table(map, table, name) : 0;
+  uptr size;
+  return elf_export_with_size(map, name, &size);
 }
 
 void record_build_id(Record *record, const LinkMap *map) {

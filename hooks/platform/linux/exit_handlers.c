@@ -4,12 +4,10 @@
  */
 #include "linux.h"
 
-#define HANDLER_CAPACITY (256 * 1024)
-#define PYTHON_HANDLER_CAPACITY 32 /* CPython's own limit */
-
 typedef struct {
   volatile uptr function; /* 0 in a free slot */
   uptr argument;
+  const char *kind;
 } ExitHandler;
 
 typedef struct {
@@ -25,12 +23,16 @@ uptr cxa_handler_entry;
 uptr on_exit_handler_entry;
 uptr python_handler_entry;
 
-void exit_handlers_start(void) { exit_handlers.loader = library_at(libraries.loader->notify); }
+void exit_handlers_start(void) {
+  exit_handlers.loader = library_at(libraries.loader->notify);
+  exit_handlers.last_python_stack = 0;
+}
 
-static ExitHandler *take_handler_slot(uptr function, uptr argument) {
+static ExitHandler *take_handler_slot(uptr function, uptr argument, const char *kind) {
   for (uptr index = exit_handlers.first_free; index < HANDLER_CAPACITY; index++) {
     if (atomic_swap_if(&exit_handlers.slots[index].function, 0, function) != 0) continue;
     exit_handlers.slots[index].argument = argument;
+    exit_handlers.slots[index].kind = kind;
     exit_handlers.first_free = index + 1;
     atomic_raise(&exit_handlers.limit, index + 1);
     return &exit_handlers.slots[index];
@@ -42,15 +44,41 @@ uptr exit_handler_limit(void) { return exit_handlers.limit; }
 
 uptr pending_exit_handler(uptr id) { return exit_handlers.slots[id].function; }
 
+static bool begin_handler_record(Record *record, const ExitHandler *handler) {
+  if (!record_begin(record, "handler")) return false;
+  record_number(record, "id", handler - exit_handlers.slots);
+  record_text(record, "kind", handler->kind);
+  record_number(record, "function", handler->function);
+  return true;
+}
+
+static void record_earlier_handler(const ExitHandler *handler) {
+  Record record;
+  if (!begin_handler_record(&record, handler)) return;
+  record_flag(&record, "before_attach", true);
+  record_end(&record);
+  platform_mark_change(record.time);
+}
+
+/* Returns the id that its thunk is to give, or -1. */
+i64 exit_handler_adopt(uptr function, const char *kind) {
+  ExitHandler *handler = take_handler_slot(function, 0, kind);
+  if (handler) record_earlier_handler(handler);
+  return handler ? handler - exit_handlers.slots : -1;
+}
+
+/* Those that an earlier recording has seen. */
+void exit_handlers_record_pending(void) {
+  for (uptr id = 0; id < exit_handlers.limit; id++)
+    if (exit_handlers.slots[id].function) record_earlier_handler(&exit_handlers.slots[id]);
+}
+
 /* Returns NULL if the handler is to be registered as it is. */
 static ExitHandler *record_registration(const Call *call, const char *kind) {
   Record record;
   uptr function = call->registers[RDI];
-  ExitHandler *handler = function && records_active() ? take_handler_slot(function, call->registers[RSI]) : NULL;
-  if (!handler || !record_begin(&record, "handler")) return handler;
-  record_number(&record, "id", handler - exit_handlers.slots);
-  record_text(&record, "kind", kind);
-  record_number(&record, "function", function);
+  ExitHandler *handler = function && records_active() ? take_handler_slot(function, call->registers[RSI], kind) : NULL;
+  if (!handler || !begin_handler_record(&record, handler)) return handler;
   record_caller(&record, call);
   /* One import can register thousands, all from the same line. */
   u64 stack = python_stack_fingerprint(),
@@ -119,6 +147,8 @@ static uptr run_handler(Call *call, ExitHandler *handler) {
 void on_cxa_handler(Call *call) { call->registers[RDI] = run_handler(call, (ExitHandler *)call->registers[RDI]); }
 
 void on_on_exit_handler(Call *call) { call->registers[RSI] = run_handler(call, (ExitHandler *)call->registers[RSI]); }
+
+void on_adopted_handler(Call *call) { run_handler(call, &exit_handlers.slots[call->registers[R11]]); }
 
 void on_python_handler(Call *call) {
   run_handler(call, exit_handlers.python_handlers[--exit_handlers.python_handler_count]);

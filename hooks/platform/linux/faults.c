@@ -47,7 +47,8 @@ static const char *crash_signal_name(int signal) {
   }
 }
 
-static int install_entry(int signal, const Action *wanted) {
+/* What the kernel gets in place of the program's action. */
+static Action with_entry(const Action *wanted) {
   Action action = *wanted;
   action.handler = signal_entry;
   action.flags |= SA_SIGINFO;
@@ -55,6 +56,11 @@ static int install_entry(int signal, const Action *wanted) {
     action.flags = SA_SIGINFO | SA_ONSTACK;
     action.mask[0] = ~0ull; /* no other handler may run while the process dies */
   }
+  return action;
+}
+
+static int install_entry(int signal, const Action *wanted) {
+  Action action = with_entry(wanted);
   return set_action(signal, &action, NULL);
 }
 
@@ -187,12 +193,26 @@ bool faults_were_handled(void) { return faults.handled_count > 0; }
 
 void faults_after_fork(void) { faults.crashing_thread = faults.handled_count = 0; }
 
+extern void return_from_signal(void) __attribute__((visibility("hidden")));
+__asm__(".pushsection .text\nreturn_from_signal: mov $15, %rax\n syscall\n.popsection");
+
+/* With system calls of its own, as an attach can call nothing in libc. */
+static void take_over_signal(int signal) {
+  KernelAction found;
+  if (SYSCALL(SYS_RT_SIGACTION, signal, NULL, &found, 8) < 0 || found.handler == SIG_IGN ||
+      found.handler == signal_entry)
+    return;
+  faults.wanted[signal] = (Action){found.handler, {found.mask}, found.flags, found.restorer};
+  Action action = with_entry(&faults.wanted[signal]);
+  uptr restorer = found.handler == SIG_DFL ? (uptr)return_from_signal : found.restorer;
+  KernelAction taken = {action.handler, action.flags | SA_RESTORER, restorer, action.mask[0]};
+  SYSCALL(SYS_RT_SIGACTION, signal, &taken, NULL, 8);
+}
+
 void faults_start(void) {
   faults.is_started = true;
+  faults.handled_count = 0;
   faults.abort_message = (const uptr *)libc_export("__abort_msg");
-  for (int signal = 1; signal <= SIGSYS; signal++) {
-    Action *wanted = &faults.wanted[signal];
-    if (crash_signal_name(signal) && set_action(signal, NULL, wanted) == 0 && wanted->handler != SIG_IGN)
-      install_entry(signal, wanted);
-  }
+  for (int signal = 1; signal <= SIGSYS; signal++)
+    if (crash_signal_name(signal)) take_over_signal(signal);
 }

@@ -20,6 +20,8 @@ typedef struct {
 } FreedRanges;
 static FreedRanges freed;
 
+void freed_ranges_start(void) { freed.count = 0; }
+
 /* The loader unmaps with a system call of its own, so the probe below does not see that. */
 void freed_range_add(uptr start, uptr end) {
   FreedRange *range = NULL;

@@ -6,7 +6,6 @@
 #include "linux.h"
 
 #define WEAK __attribute__((weak, visibility("default")))
-#define EXPORTED __attribute__((visibility("default")))
 
 extern char **environ WEAK;
 extern LoaderDebug _r_debug WEAK;
@@ -47,7 +46,7 @@ static void initialize_libc(int argc, char **argv, char **environment) {
 
 static bool may_be_wanted(void) {
   if (ticket.children == 'a' || (ticket.children == 'p' && Py_Initialize)) return true;
-  return SYSCALL(SYS_GETPPID) == ticket_pid(ticket.host_pid);
+  return SYSCALL(SYS_GETPPID) == ticket_pid(ticket.host_pid) || SYSCALL(SYS_GETPID) == ticket_pid(ticket.attached_pid);
 }
 
 __attribute__((constructor)) static void gate(int argc, char **argv, char **environment) {
@@ -58,7 +57,8 @@ __attribute__((constructor)) static void gate(int argc, char **argv, char **envi
   if (recorder_admit((Py_Initialize ? ARRIVAL_HAS_PYTHON : 0) | (has_glibc ? ARRIVAL_HAS_GLIBC : 0), &_r_debug)) {
     if (!environ) initialize_libc(argc, argv, environment);
     environ = environment_without_gate(environ);
-    recorder_start();
+    if (recorder_start()) follow_forks();
   }
+  recorder_finish_start();
   SYSCALL(SYS_RT_SIGPROCMASK, SIG_SETMASK, &mask, NULL, sizeof mask);
 }

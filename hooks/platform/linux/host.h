@@ -11,6 +11,7 @@
 typedef struct {
   char children; /* the first letter of none, python or all */
   char host_pid[10];
+  char attached_pid[10]; /* zeros for a run */
   char socket_name[25];
   char token[32];
 } Ticket;
@@ -24,7 +25,7 @@ enum {
   MESSAGE_FILE_UNMAPPED,
   MESSAGE_RECORDS_LOST
 };
-enum { ARRIVAL_HAS_PYTHON = 1, ARRIVAL_HAS_GLIBC = 2 };
+enum { ARRIVAL_HAS_PYTHON = 1, ARRIVAL_HAS_GLIBC = 2, ARRIVAL_BY_ATTACH = 4 };
 enum { REFUSAL_UNKNOWN_LOADER = 1, REFUSAL_NO_MEMORY, REFUSAL_CODE_IS_SEALED };
 
 /* One to a connection. The answer, if there is one, comes back on it. */
@@ -36,7 +37,7 @@ typedef struct {
 
 /* The answer to an arrival that is to be traced. */
 typedef struct {
-  u64 trace_device, trace_inode, clock_origin, quarantine;
+  u64 trace_device, trace_inode, clock_origin, quarantine, ends_with_host;
   char trace_path[PATH_SIZE], recorder_path[PATH_SIZE];
   char keep_loaded[8192]; /* patterns, one after another, ended by an empty one */
 } Settings;

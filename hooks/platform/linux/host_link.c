@@ -19,7 +19,7 @@ typedef struct {
   uptr rights_size, flags;
 } Packet;
 
-/* Returns a negative number if the host is gone, or if another process has taken its address. */
+/* Returns -errno on failure: -ECONNREFUSED if the host is gone, or if another process has taken its address. */
 static int connect_to_host(void) {
   enum { AF_UNIX = 1, SOCK_SEQPACKET = 5, SO_PEERCRED = 17 };
   struct {
@@ -30,11 +30,17 @@ static int connect_to_host(void) {
   bytes_copy(address.name + 1, ticket.socket_name, sizeof ticket.socket_name);
   int socket = SYSCALL(SYS_SOCKET, AF_UNIX, SOCK_SEQPACKET | O_NONBLOCK | O_CLOEXEC);
   if (socket < 0) return socket;
-  if (SYSCALL(SYS_CONNECT, socket, &address, sizeof address) == 0)
-    SYSCALL(SYS_GETSOCKOPT, socket, SOL_SOCKET, SO_PEERCRED, peer, &peer_size);
+  int error = SYSCALL(SYS_CONNECT, socket, &address, sizeof address);
+  if (!error) SYSCALL(SYS_GETSOCKOPT, socket, SOL_SOCKET, SO_PEERCRED, peer, &peer_size);
   if (peer[0] == ticket_pid(ticket.host_pid)) return socket;
   SYSCALL(SYS_CLOSE, socket);
-  return -1;
+  return error ? error : -ECONNREFUSED;
+}
+
+bool host_is_gone(void) {
+  int socket = connect_to_host();
+  if (socket >= 0) SYSCALL(SYS_CLOSE, socket);
+  return socket == -ECONNREFUSED;
 }
 
 /* Passes `descriptor` along unless it is negative. Returns the connection, or a negative number. */
@@ -74,7 +80,11 @@ bool host_ask(Message *message, MemoryVector question, MemoryVector answer) {
   return await_answer(send_message(message, question, -1), answer, NULL, ANSWER_PATIENCE_SECONDS) == answer.size;
 }
 
-void host_refuse(u64 reason) { host_tell(&(Message){.kind = MESSAGE_REFUSAL, .values = {reason}}, -1, true); }
+/* Tells the host why the recorder cannot start. Returns false, for its caller to pass on. */
+bool host_refuse(u64 reason) {
+  if (!records_active()) host_tell(&(Message){.kind = MESSAGE_REFUSAL, .values = {reason}}, -1, true);
+  return false;
+}
 
 /* A new descriptor of the trace, or a negative number. */
 int host_trace_file(void) {

@@ -43,11 +43,12 @@ enum {
 enum { SIG_BLOCK, SIG_UNBLOCK, SIG_SETMASK };
 enum { F_DUPFD_CLOEXEC = 1030 };
 enum { PROT_NONE = 0, PROT_READ = 1, PROT_WRITE = 2, PROT_EXEC = 4 };
-enum { ESRCH = 3, EINTR = 4 };
+enum { ESRCH = 3, EINTR = 4, ECONNREFUSED = 111 };
 enum { O_RDONLY = 0, O_WRONLY = 1, O_NOCTTY = 0400, O_APPEND = 02000, O_NONBLOCK = 04000, O_CLOEXEC = 02000000 };
 enum { SIGILL = 4, SIGTRAP = 5, SIGABRT = 6, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIGSYS = 31, SIGNAL_LIMIT = 65 };
 enum { SA_SIGINFO = 4, SA_RESTORER = 0x04000000, SA_ONSTACK = 0x08000000 };
 #define SA_RESETHAND 0x80000000u
+#define ENDBR64 0xfa1e0ff3u
 #define PAGE_SIZE 4096
 
 typedef struct {
@@ -91,6 +92,8 @@ typedef struct LinkMap {
   DynamicEntry *dynamic;
   struct LinkMap *next, *previous;
 } LinkMap;
+
+enum { RT_CONSISTENT, RT_ADD, RT_DELETE };
 
 typedef struct LoaderDebug {
   int version;

@@ -7,18 +7,21 @@ LibraryTable libraries;
 
 static int *(*errno_location)(void);
 
-bool libraries_prepare(const LoaderDebug *exported) {
+/* Returns whether the loader has mapped libc. */
+bool libraries_find_loader(const LoaderDebug *exported) {
   /* A program that names _r_debug itself has a stale copy of it. */
   const LoaderDebug *own = (const LoaderDebug *)elf_dynamic_value(exported->first, DT_DEBUG);
   libraries.loader = own ? own : exported;
-  libraries.slots = platform_reserve(LIBRARY_CAPACITY * sizeof(Library));
-  for (const LinkMap *map = libraries.loader->first; map; map = map->next) {
-    if (!text_starts_with(text_basename(map->name), "libc.so.")) continue;
-    libraries.libc = map;
-    errno_location = (int *(*)(void))elf_export(map, "__errno_location");
-    return libraries.slots && elf_learn_link_map_layout(map);
-  }
-  return false;
+  for (const LinkMap *map = libraries.loader->first; map && !libraries.libc; map = map->next)
+    if (text_starts_with(text_basename(map->name), "libc.so.")) libraries.libc = map;
+  return libraries.libc != NULL;
+}
+
+bool libraries_reset(void) {
+  errno_location = (int *(*)(void))elf_export(libraries.libc, "__errno_location");
+  libraries.count = 0;
+  if (!libraries.slots) libraries.slots = platform_reserve(LIBRARY_CAPACITY * sizeof(Library));
+  return libraries.slots != NULL;
 }
 
 int *libc_errno(void) { return errno_location(); }
@@ -27,6 +30,14 @@ Library *library_at(uptr address) {
   for (Library *library = libraries.slots + libraries.count; library-- > libraries.slots;)
     if (address >= library->start && address < library->end && library->map) return library;
   return NULL;
+}
+
+bool library_has_code_at(uptr address) {
+  const Library *library = library_at(address);
+  int count = 0;
+  for (const Segment *segment = library ? elf_segments(library->map, &count) : NULL; count--; segment++)
+    if ((segment->flags & PF_X) && address - (library->map->base + segment->address) < segment->size) return true;
+  return false;
 }
 
 /* The search starts after the last hit, which is where a walk of the loader's list finds its next one. */
@@ -86,7 +97,7 @@ uptr platform_find_export(const char *name) {
   return address;
 }
 
-static const char *library_role(const LinkMap *map) {
+const char *library_role(const LinkMap *map) {
   if (map == libraries.loader->first) return "program";
   if (map->base == libraries.loader->loader_base) return "loader";
   if (text_starts_with(map->name, "linux-vdso.so.")) return "kernel";
@@ -116,8 +127,9 @@ void record_map(Library *library) {
   if (!record_begin(&record, "map")) return;
   record_text(&record, "name", map->name);
   record_text(&record, "role", library_role(map));
-  const char *path = record_file(&record, library, map->name[0] ? map->name : "/proc/self/exe");
+  const char *path = record_file(&record, library, map->name[0] ? map->name : "/proc/thread-self/exe");
   library->awaits_pin = record_keep_loaded_matches(&record, map->name, path) && library->can_unload;
+  record_flag(&record, "before_attach", is_attaching);
   record_build_id(&record, map);
   record_number(&record, "base", map->base);
   record_number(&record, "start", library->start);

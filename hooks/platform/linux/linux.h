@@ -5,6 +5,8 @@
 #include "../../recorder.h"
 #include "host.h"
 
+#define EXPORTED __attribute__((visibility("default")))
+
 extern DynamicEntry _DYNAMIC[] __attribute__((visibility("hidden"))); /* the recorder's own */
 
 /* In DWARF's order. */
@@ -24,11 +26,14 @@ typedef struct {
 /* start.c */
 extern Ticket ticket;
 extern Settings settings;
+extern bool is_attaching;
 bool recorder_admit(u64 flags, const LoaderDebug *debug);
-void recorder_start(void);
+bool recorder_start(void);
+void recorder_finish_start(void);
 
 /* probes.c */
 bool probes_install(void);
+bool probes_would_split(const uptr *stops, uptr count);
 
 /* probe_memory.c */
 #define PROBE_SLOT_SIZE 256
@@ -36,6 +41,7 @@ uptr probe_slot_near(uptr target, uptr earlier_slot);
 bool code_write(uptr address, const u64 *code, uptr size);
 
 /* system.c */
+void platform_reserve_beside_recorder(void);
 uptr read_pointer(uptr address); /* 0 if unreadable */
 u64 soft_limit(int resource);
 void atomic_raise(volatile uptr *cell, uptr value);
@@ -47,7 +53,7 @@ typedef struct {
   u64 offset, address, physical_address, file_size, size, alignment;
 } Segment;
 
-enum { PT_LOAD = 1, PT_NOTE = 4, PT_GNU_EH_FRAME = 0x6474e550, PT_GNU_RELRO = 0x6474e552, PF_W = 2 };
+enum { PT_LOAD = 1, PT_NOTE = 4, PT_GNU_EH_FRAME = 0x6474e550, PT_GNU_RELRO = 0x6474e552, PF_X = 1, PF_W = 2 };
 enum { DT_NEEDED = 1, DT_STRTAB = 5, DT_SONAME = 14, DT_DEBUG = 21 };
 
 bool elf_learn_link_map_layout(const LinkMap *libc);
@@ -55,6 +61,7 @@ const Segment *elf_segments(const LinkMap *map, int *count);
 uptr elf_dynamic_value(const LinkMap *map, i64 tag);
 const char *elf_string(const LinkMap *map, uptr offset);
 uptr elf_export(const LinkMap *map, const char *name);
+uptr elf_export_with_size(const LinkMap *map, const char *name, uptr *size);
 void record_build_id(Record *record, const LinkMap *map);
 
 /* libraries.c: the recorder's own table of what is mapped. */
@@ -81,7 +88,10 @@ typedef struct {
 } LibraryTable;
 extern LibraryTable libraries;
 
-bool libraries_prepare(const LoaderDebug *exported);
+bool libraries_find_loader(const LoaderDebug *exported);
+bool libraries_reset(void);
+bool library_has_code_at(uptr address);
+const char *library_role(const LinkMap *map);
 Library *library_at(uptr address);
 Library *library_of(const LinkMap *map);
 Library *library_add(const LinkMap *map);
@@ -93,6 +103,7 @@ void record_unmap(Library *library);
 
 /* loader.c */
 void loader_start(void);
+int loader_state(void);
 void loader_note_final_destructors(void);
 void loader_record_unfinished_unmaps(void);
 
@@ -101,6 +112,7 @@ void load_failures_start(void);
 void load_failures_calibrate(void);
 
 /* freed_ranges.c */
+void freed_ranges_start(void);
 void freed_range_add(uptr start, uptr end);
 bool was_other_memory(uptr start, uptr end);
 
@@ -119,6 +131,7 @@ void threads_forget_id(uptr thread);
 bool record_keep_loaded_matches(Record *record, const char *name, const char *path);
 void keep_loaded_pin(void);
 void quarantine_hold(uptr start, uptr end);
+void quarantine_release(void);
 bool quarantine_holds(uptr address);
 
 /* unwind.c */
@@ -139,32 +152,42 @@ void record_caller(Record *record, const Call *call);
 /* host_link.c */
 bool host_ask(Message *message, MemoryVector question, MemoryVector answer);
 void host_tell(Message *message, int descriptor, bool waits);
-void host_refuse(u64 reason);
+bool host_is_gone(void);
+bool host_refuse(u64 reason);
 int host_trace_file(void);
 void host_report_lost_records(void);
 
 /* shared_files.c */
+void shared_files_start(void);
 u64 share_file(int descriptor);
 void await_symbols(u64 file);
 
 /* processes.c */
 extern int own_pid;
 bool is_own_process(void);
-void processes_start(void);
+void follow_forks(void);
 
 /* environment.c */
 char **environment_without_gate(char **given);
 i64 execute_with_gate(const char *path, char **arguments, char **environment);
 
-/* faults.c, signal_stacks.c, exit_handlers.c */
+/* faults.c, signal_stacks.c */
 void faults_start(void);
 void faults_after_fork(void);
 bool faults_were_handled(void);
 void faults_await_fatal(void);
+uptr signal_handler(uptr signal); /* as the program set it */
 void signal_stacks_start(void);
 void signal_stacks_after_fork(void);
+void signal_stack_give(void);
+
+/* exit_handlers.c */
+#define HANDLER_CAPACITY (256 * 1024)
+#define PYTHON_HANDLER_CAPACITY 32 /* CPython's own limit */
+extern uptr python_handler_entry;
 void exit_handlers_start(void);
-uptr signal_handler(uptr signal); /* as the program set it */
+void exit_handlers_record_pending(void);
+i64 exit_handler_adopt(uptr function, const char *kind);
 uptr exit_handler_limit(void);
 uptr pending_exit_handler(uptr id);
 

@@ -4,8 +4,6 @@
  */
 #include "linux.h"
 
-enum { RT_CONSISTENT, RT_ADD, RT_DELETE };
-
 typedef struct {
   u64 round;
   bool load_is_announced, unload_is_announced;
@@ -18,6 +16,13 @@ static const LoaderDebug *next_namespace(const LoaderDebug *debug) {
   return libraries.loader->version >= 2 ? debug->next_namespace : NULL;
 }
 
+int loader_state(void) {
+  int state = RT_CONSISTENT;
+  for (const LoaderDebug *debug = libraries.loader; debug; debug = next_namespace(debug))
+    if (debug->state != RT_CONSISTENT) state = debug->state;
+  return state;
+}
+
 /* One record with the stacks, ahead of the maps or unmaps that they explain. */
 static void announce(bool *is_announced, const char *type, const Call *call) {
   Record record;
@@ -28,12 +33,9 @@ static void announce(bool *is_announced, const char *type, const Call *call) {
   record_end(&record);
 }
 
-/* Returns the loader's state. */
-static int record_new_libraries(const Call *call) {
-  int state = RT_CONSISTENT;
+static void record_new_libraries(const Call *call) {
   loader.round++;
   for (const LoaderDebug *debug = libraries.loader; debug; debug = next_namespace(debug)) {
-    if (debug->state != RT_CONSISTENT) state = debug->state;
     for (const LinkMap *map = debug->first; map; map = map->next) {
       Library *library = library_of(map);
       if (!library && (library = library_add(map))) {
@@ -45,7 +47,6 @@ static int record_new_libraries(const Call *call) {
       if (library) library->last_seen = loader.round;
     }
   }
-  return state;
 }
 
 static void record_end_of(Library *library) {
@@ -84,9 +85,13 @@ static void forget_unmapped_libraries(const Call *call) {
 }
 
 void on_loader_state(Call *call) {
-  if (!records_active()) return;
+  if (!records_active()) {
+    quarantine_release();
+    return;
+  }
   python_record_phase();
-  int state = record_new_libraries(call);
+  record_new_libraries(call);
+  int state = loader_state();
   if (state == RT_DELETE) record_coming_unmaps(call);
   if (state != RT_CONSISTENT) return;
   forget_unmapped_libraries(call);
@@ -148,9 +153,15 @@ void on_dlclose(Call *call) {
 }
 
 void loader_start(void) {
-  for (const LinkMap *map = libraries.loader->first; map; map = map->next) {
-    Library *library = library_add(map);
-    if (library && map->dynamic != _DYNAMIC) record_map(library);
+  loader = (Loader){.final_destructors_run = loader.final_destructors_run};
+  for (const LoaderDebug *debug = libraries.loader; debug; debug = next_namespace(debug)) {
+    for (const LinkMap *map = debug->first; map; map = map->next) {
+      Library *library = library_add(map);
+      if (!library || map->dynamic == _DYNAMIC) continue;
+      library->can_unload = is_attaching && !library_role(map); /* nothing tells which came with the program */
+      record_map(library);
+    }
   }
+  python_reset();
   python_find();
 }

@@ -11,11 +11,12 @@ typedef struct {
   uptr *callable; /* gets the way to call the function past its probe, or the entry that stands on its own */
 } Hook;
 
-extern Probe on_loader_state, on_dlopen, on_dlmopen, on_dlclose, on_loader_error, on_finalize, on_cxa_atexit,
-    on_on_exit, on_exit_call, on_immediate_exit, on_execve, on_wait4, on_waitid, on_munmap, on_key_create,
-    on_key_delete, on_register_atfork, on_at_quick_exit, on_thread_create, on_thread_start, on_sigaction, on_signal,
-    on_cxa_handler, on_on_exit_handler, on_thread_routine, on_python_handler, on_python_finalize, on_python_atexit;
-extern uptr signal_entry, cxa_handler_entry, on_exit_handler_entry, thread_routine_entry, python_handler_entry,
+extern Probe on_adopted_handler, on_fork, on_loader_state, on_dlopen, on_dlmopen, on_dlclose, on_loader_error,
+    on_finalize, on_cxa_atexit, on_on_exit, on_exit_call, on_immediate_exit, on_execve, on_wait4, on_waitid, on_munmap,
+    on_key_create, on_key_delete, on_register_atfork, on_at_quick_exit, on_thread_create, on_thread_start, on_sigaction,
+    on_signal, on_cxa_handler, on_on_exit_handler, on_thread_routine, on_python_handler, on_python_finalize,
+    on_python_atexit;
+extern uptr adopted_handler_entry, signal_entry, cxa_handler_entry, on_exit_handler_entry, thread_routine_entry,
     libc_dlopen, libc_dlmopen, libc_sigaction;
 
 static const Hook HOOKS[] = {
@@ -24,6 +25,7 @@ static const Hook HOOKS[] = {
     {ON_ITS_OWN, NULL, on_on_exit_handler, &on_exit_handler_entry},
     {ON_ITS_OWN, NULL, on_thread_routine, &thread_routine_entry},
     {ON_ITS_OWN, NULL, on_python_handler, &python_handler_entry},
+    {ON_ITS_OWN, NULL, on_adopted_handler, &adopted_handler_entry},
     {IN_LOADER, NULL, on_loader_state, NULL},
     {IN_LIBC, "dlopen", on_dlopen, &libc_dlopen},
     {IN_LIBC, "dlmopen", on_dlmopen, &libc_dlmopen},
@@ -34,6 +36,7 @@ static const Hook HOOKS[] = {
     {IN_LIBC, "on_exit", on_on_exit, NULL},
     {IN_LIBC, "exit", on_exit_call, NULL},
     {IN_LIBC, "_exit", on_immediate_exit, NULL},
+    {IN_LIBC, "fork", on_fork, NULL},
     {IN_LIBC, "execve", on_execve, NULL},
     {IN_LIBC, "wait4", on_wait4, NULL},
     {IN_LIBC, "waitid", on_waitid, NULL},
@@ -86,6 +89,18 @@ static bool awaits_probe(int index) {
   return !place->is_in && place->target;
 }
 
+/* Whether a thread that is stopped at one of these places would go on in the middle of a probe's jump. */
+bool probes_would_split(const uptr *stops, uptr count) {
+  enum { JUMP_SIZE = 5, ENDBR64_SIZE = 4 };
+  for (int index = 0; index < HOOK_COUNT; index++) {
+    if (HOOKS[index].place == ON_ITS_OWN || !awaits_probe(index)) continue;
+    uptr jump = placed[index].target + (*(const u32 *)placed[index].target == ENDBR64 ? ENDBR64_SIZE : 0);
+    for (const uptr *stop = stops; stop < stops + count; stop++)
+      if (*stop > jump && *stop < jump + JUMP_SIZE) return true;
+  }
+  return false;
+}
+
 static bool describe_site(int index, Site *site) {
   const Hook *hook = &HOOKS[index];
   Placed *place = &placed[index];
@@ -112,11 +127,6 @@ static bool apply(int index, const Site *site, const Patch *patch) {
   return place->is_in = !site->target || code_write(patch->jump_address, &patch->jump, sizeof patch->jump);
 }
 
-static bool refuse(u64 reason) {
-  if (!records_active()) host_refuse(reason);
-  return false;
-}
-
 /* Covers the functions that are there by now: libpython, and before glibc 2.34 libdl and libpthread, may come later. */
 bool probes_install(void) {
   static Site sites[HOOK_COUNT];
@@ -125,13 +135,13 @@ bool probes_install(void) {
     int indexes[HOOK_COUNT], count = 0;
     for (int index = 0; index < HOOK_COUNT; index++) {
       if (!awaits_probe(index)) continue;
-      if (!describe_site(index, &sites[count])) return refuse(REFUSAL_NO_MEMORY);
+      if (!describe_site(index, &sites[count])) return host_refuse(REFUSAL_NO_MEMORY);
       indexes[count++] = index;
     }
     if (!count) return true;
     MemoryVector question = {sites, count * sizeof(Site)}, answer = {patches, count * sizeof(Patch)};
     if (!host_ask(&(Message){.kind = MESSAGE_PROBES}, question, answer)) return false;
     for (int at = 0; at < count; at++)
-      if (!apply(indexes[at], &sites[at], &patches[at])) return refuse(REFUSAL_CODE_IS_SEALED);
+      if (!apply(indexes[at], &sites[at], &patches[at])) return host_refuse(REFUSAL_CODE_IS_SEALED);
   }
 }

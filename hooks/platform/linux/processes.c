@@ -30,6 +30,7 @@ static void after_fork_in_child(void) {
   if (ticket.children == 'n') records_stop();
   record_bare("fork");
   own_pid = SYSCALL(SYS_GETPID);
+  if (!records_active()) platform_close_trace();
 }
 
 /* The arguments may hold secrets, so they are left to the host, which masks them. */
@@ -95,9 +96,17 @@ static i64 relay(uptr first, uptr second, uptr third, uptr fourth, WaitFunction 
   return result;
 }
 
+static bool is_python_code(uptr address) {
+  const Library *library = library_at(address);
+  return library && library == library_at(python_address());
+}
+
 /* Only its parent learns which signal killed a process. */
 static void relay_call(Call *call, AfterCall *after) {
   if (!records_active() || ticket.children == 'n') return;
+  /* Unwinders do not know a recorder that an attach put in, so no thread may be cancelled in it. Python cancels none.
+   */
+  if (!library_at((uptr)relay) && !is_python_code(call->return_address)) return;
   call->registers[R8] = call->destination;
   call->registers[R9] = (uptr)after;
   call->destination = (uptr)relay;
@@ -107,7 +116,15 @@ void on_wait4(Call *call) { relay_call(call, after_wait4); }
 
 void on_waitid(Call *call) { relay_call(call, after_waitid); }
 
-void processes_start(void) {
+void follow_forks(void) {
   typedef int RegisterForkHandlers(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *owner);
-  ((RegisterForkHandlers *)libc_export("__register_atfork"))(NULL, NULL, after_fork_in_child, NULL);
+  static volatile uptr is_registered;
+  if (atomic_swap_if(&is_registered, false, true)) return;
+  ((RegisterForkHandlers *)elf_export(libraries.libc, "__register_atfork"))(NULL, NULL, after_fork_in_child, NULL);
+}
+
+/* An attach cannot register the handler, which takes a lock. A fork takes that lock anyway. */
+void on_fork(Call *call) {
+  (void)call;
+  if (records_active()) follow_forks();
 }

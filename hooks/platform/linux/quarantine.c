@@ -47,3 +47,8 @@ bool quarantine_holds(uptr address) {
     if (address - quarantine.held[index].start < quarantine.held[index].size) return true;
   return false;
 }
+
+/* An attach has ended. Called under the loader's lock, as quarantine_hold is. */
+void quarantine_release(void) {
+  while (quarantine.count) release_oldest_range();
+}

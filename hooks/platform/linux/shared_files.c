@@ -7,6 +7,8 @@ static struct {
   u64 shared[FILES_REMEMBERED], awaited[FILES_REMEMBERED];
 } files;
 
+void shared_files_start(void) { files = (typeof(files)){0}; }
+
 static bool is_first_time(u64 *seen, u64 file) {
   bool first = seen[file % FILES_REMEMBERED] != file;
   seen[file % FILES_REMEMBERED] = file;

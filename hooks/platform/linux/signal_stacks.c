@@ -32,8 +32,8 @@ static void install_signal_stack(uptr guard, uptr size, bool is_new) {
 }
 
 /* A stack is free again when its thread is gone. With none free, only an overflow in this thread goes unrecorded. */
-static void give_signal_stack(void) {
-  if (!signal_stacks.memory || current_signal_stack().size) return;
+static void give_pooled_stack(void) {
+  if (!signal_stacks.memory) return;
   for (int tries = 0; tries < STACKS_TRIED; tries++) {
     int index = signal_stacks.next++ % STACK_COUNT;
     uptr owner = signal_stacks.owners[index], guard = signal_stacks.memory + (uptr)index * STACK_SIZE;
@@ -44,11 +44,18 @@ static void give_signal_stack(void) {
   }
 }
 
+void signal_stack_give(void) {
+  if (current_signal_stack().size) return;
+  uptr main_stack = SYSCALL(SYS_GETTID) == own_pid ? (uptr)platform_reserve(MAIN_STACK_SIZE) : 0;
+  if (main_stack) install_signal_stack(main_stack, MAIN_STACK_SIZE, true);
+  else give_pooled_stack();
+}
+
 /* On __ctype_init, which glibc calls first in every new thread. */
 void on_thread_start(Call *call) {
   (void)call;
   if (!records_active()) return;
-  give_signal_stack();
+  signal_stack_give();
   threads_forget_id(SYSCALL(SYS_GETTID));
 }
 
@@ -59,7 +66,6 @@ void signal_stacks_after_fork(void) {
 }
 
 void signal_stacks_start(void) {
-  signal_stacks.memory = (uptr)platform_reserve((uptr)STACK_COUNT * STACK_SIZE);
-  uptr main_stack = current_signal_stack().size ? 0 : (uptr)platform_reserve(MAIN_STACK_SIZE);
-  if (main_stack) install_signal_stack(main_stack, MAIN_STACK_SIZE, true);
+  if (!signal_stacks.memory) signal_stacks.memory = (uptr)platform_reserve((uptr)STACK_COUNT * STACK_SIZE);
+  signal_stack_give();
 }

@@ -30,7 +30,7 @@ static uptr record_walk(Record *record, StackWalk *walk, int limit) {
 static uptr follow_import_stub(uptr address) {
   u8 code[16];
   if (!platform_read(address, code, sizeof code)) return address;
-  int at = *(u32 *)code == 0xfa1e0ff3 ? 4 : 0; /* endbr64 */
+  int at = *(u32 *)code == ENDBR64 ? 4 : 0;
   at += code[at] == 0xf2;
   return code[at] == 0xff && code[at + 1] == 0x25 ? read_pointer(address + at + 6 + *(int *)(code + at + 2)) : address;
 }

@@ -1,27 +1,59 @@
-/* Starts recording. */
+/* Starts recording, and stops when the host of an attach has gone. A later attach starts it all again. */
 #include "linux.h"
+
+#define HOST_CHECK_NANOSECONDS 10000000
 
 Ticket ticket;
 Settings settings;
+bool is_attaching;
+static volatile i64 starting_process, starting_thread;
+static volatile u64 host_last_seen;
 
 /* Asks the host whether to trace this process, and puts the probes in. They do nothing until the recorder starts. */
 bool recorder_admit(u64 flags, const LoaderDebug *debug) {
   Message arrival = {.kind = MESSAGE_ARRIVAL, .values = {flags}};
+  starting_process = own_pid = SYSCALL(SYS_GETPID);
+  is_attaching = flags & ARRIVAL_BY_ATTACH;
+  starting_thread = SYSCALL(SYS_GETTID);
   if (!host_ask(&arrival, (MemoryVector){NULL, 0}, (MemoryVector){&settings, sizeof settings})) return false;
-  if (libraries_prepare(debug)) return probes_install();
-  host_refuse(libraries.slots ? REFUSAL_UNKNOWN_LOADER : REFUSAL_NO_MEMORY);
-  return false;
+  if (!libraries_find_loader(debug) || !elf_learn_link_map_layout(libraries.libc))
+    return host_refuse(REFUSAL_UNKNOWN_LOADER);
+  return libraries_reset() ? probes_install() : host_refuse(REFUSAL_NO_MEMORY);
 }
 
-void recorder_start(void) {
-  own_pid = SYSCALL(SYS_GETPID);
+bool recorder_start(void) {
+  platform_close_trace();
   if (!records_start()) return host_refuse(REFUSAL_NO_MEMORY);
-  record_bare("recording");
-  processes_start();
+  shared_files_start();
+  freed_ranges_start();
   audit_start();
   load_failures_start();
   loader_start();
   exit_handlers_start();
   signal_stacks_start();
   faults_start();
+  return true;
+}
+
+/* Must follow recorder_admit, whatever came of it. */
+void recorder_finish_start(void) {
+  record_bare("recording");
+  is_attaching = false;
+  starting_thread = 0;
+}
+
+/* Not in a child that was forked meanwhile. */
+static bool is_starting(void) { return starting_thread && starting_process == SYSCALL(SYS_GETPID); }
+
+/* Other threads can run during a start: before glibc 2.34, or when the host of an attach dies in the middle. */
+void platform_await_start(void) {
+  while (is_starting() && starting_thread != SYSCALL(SYS_GETTID)) platform_yield();
+}
+
+bool platform_is_wanted(void) {
+  if (!settings.ends_with_host || is_starting()) return true;
+  u64 now = monotonic_nanoseconds();
+  if (now - host_last_seen < HOST_CHECK_NANOSECONDS) return true;
+  host_last_seen = now;
+  return !host_is_gone();
 }

@@ -1,13 +1,23 @@
 /* Memory, time and atomics on Linux. */
 #include "linux.h"
 
+#define RECORDER_ROOM (64 * 1024 * 1024)
+
 u64 platform_now(void) { return monotonic_nanoseconds() - settings.clock_origin; }
+
+static uptr wanted_place;
+
+/* A running program has gaps where libraries were, and stale pointers into them. The host puts the recorder far off. */
+void platform_reserve_beside_recorder(void) {
+  if (!wanted_place) wanted_place = (uptr)_DYNAMIC + RECORDER_ROOM;
+}
 
 /* All memory is reserved at the start: a later mapping could land where an unloaded library was, and hide a fault. */
 void *platform_reserve(uptr size) {
   enum { PRIVATE_ANONYMOUS_NORESERVE = 0x4022, MADV_NOHUGEPAGE = 15 };
-  i64 address = SYSCALL(SYS_MMAP, 0, size, PROT_READ | PROT_WRITE, PRIVATE_ANONYMOUS_NORESERVE, -1, 0);
+  i64 address = SYSCALL(SYS_MMAP, wanted_place, size, PROT_READ | PROT_WRITE, PRIVATE_ANONYMOUS_NORESERVE, -1, 0);
   if (address < 0) return NULL;
+  if (wanted_place) wanted_place += size + PAGE_SIZE;
   SYSCALL(SYS_MADVISE, address, size, MADV_NOHUGEPAGE);
   return (void *)address;
 }

@@ -5,6 +5,7 @@
 #define SIZE_LIMIT_MARGIN 65536
 
 static volatile uptr kept_descriptor; /* 0 while there is none */
+static FileStatus kept_file;          /* a later attach names another */
 
 static bool is_trace_file(int descriptor, FileStatus *status) {
   return descriptor > 0 && SYSCALL(SYS_FSTAT, descriptor, status) == 0 && status->device == settings.trace_device &&
@@ -22,7 +23,10 @@ static int open_trace_file(FileStatus *status) {
        floor -= 1 + floor / 16)
     high = SYSCALL(SYS_FCNTL, low, F_DUPFD_CLOEXEC, floor);
   SYSCALL(SYS_CLOSE, low);
-  if (is_trace_file(high, status)) return high;
+  if (is_trace_file(high, status)) {
+    kept_file = *status;
+    return high;
+  }
   SYSCALL(SYS_CLOSE, high);
   return -1;
 }
@@ -46,4 +50,12 @@ void platform_append(const char *text, uptr length) {
   if (descriptor < 0 || !is_within_size_limit(&status) || SYSCALL(SYS_WRITE, descriptor, text, length) != (i64)length)
     host_report_lost_records();
   if (is_temporary) SYSCALL(SYS_CLOSE, descriptor);
+}
+
+void platform_close_trace(void) {
+  FileStatus status;
+  uptr kept = kept_descriptor;
+  if (!kept || !is_own_process() || atomic_swap_if(&kept_descriptor, kept, 0) != kept) return;
+  if (SYSCALL(SYS_FSTAT, kept, &status) == 0 && status.device == kept_file.device && status.inode == kept_file.inode)
+    SYSCALL(SYS_CLOSE, kept);
 }

@@ -14,12 +14,13 @@ def _library(run: Run, library: Lifetime) -> findings.Library:
     return findings.Library(
         name=library.name,
         path=library.path,
-        load_time=seconds(library.load_time),
+        load_time=None if library.before_attach else seconds(library.load_time),
         load_site=site(run, library.load),
         unload_time=_optional_seconds(library.unload_time),
         unload_site=site(run, library.unload),
         build_id=library.build_id,
         kept=bool(library.kept_by) and library.unload_time is None,
+        before_attach=library.before_attach,
         inherited=library.inherited,
         exec_time=_optional_seconds(library.exec_time),
     )
@@ -36,7 +37,7 @@ def _exit_handlers(process: Process) -> list[findings.ExitHandlers]:
             groups[key] = findings.ExitHandlers(
                 kind=handler.kind,
                 library=owner.name if owner else None,
-                registered_by=caller.name if caller else None,
+                registered_by=caller.name if caller and not moment.before_attach else None,
                 site=next((f"{frame.path}:{frame.line}" for frame in moment.user_frames), None),
             )
         groups[key].count += 1
@@ -58,9 +59,8 @@ def describe_process(run: Run, process: Process) -> findings.Process:
         python=python.version if python else None,
         start_time=seconds(process.start_time),
         end_time=_optional_seconds(process.end_time),
-        libraries=[
-            _library(run, library) for library in process.lifetimes if library.role not in ("program", "kernel")
-        ],
+        detach_time=_optional_seconds(process.detach_time),
+        libraries=[_library(run, library) for library in process.lifetimes if not library.is_program],
         failed_loads=[
             findings.FailedLoad(
                 name=load.name, message=load.message, time=seconds(load.moment.time), site=site(run, load.moment)
@@ -88,6 +88,7 @@ def describe_run(run: Run) -> findings.Run:
         duration=seconds(run.last_time),
         complete=run.end is not None and not any(process.lost_records for process in run.processes),
         damaged_records=run.damaged_records,
+        attached=run.header.attached,
         quarantine=run.header.quarantine,
         keep_loaded=list(run.header.keep_loaded),
         unmatched_keep_loaded=[name for index, name in enumerate(run.header.keep_loaded) if index not in matched],

@@ -1,17 +1,17 @@
-"""Starts a program with the recorder in it, and supervises it. Each operating system has a back end of its own."""
+"""Puts the recorder into a new or a running program, and supervises it. Each system has a back end of its own."""
 
 import platform
 import sys
 
-from libtrace.capture.interface import Backend, Capture, FileSink, RunOptions
+from libtrace.capture.interface import AttachOptions, Backend, Capture, FileSink, RunOptions
 from libtrace.errors import CannotTrace
 
-__all__ = ["Backend", "Capture", "FileSink", "RunOptions", "choose_backend"]
+__all__ = ["AttachOptions", "Backend", "Capture", "FileSink", "RunOptions", "choose_backend"]
 
 
 def choose_backend() -> Backend:
     if sys.platform == "linux" and platform.machine() == "x86_64":
-        from libtrace.capture.linux.session import LinuxBackend
+        from libtrace.capture.linux.backend import LinuxBackend
 
         return LinuxBackend()
     raise CannotTrace(

@@ -1,22 +1,18 @@
 """Opens a trace with the facts of the run."""
 
-import contextlib
-import os
 import socket
 import sys
 import time
+from collections.abc import Sequence
 
 from libtrace import events
-from libtrace.capture.interface import RunOptions
+from libtrace.capture.interface import AttachOptions, TraceOptions
 from libtrace.privacy import mask_arguments, readable
 from libtrace.tracefile import TraceFile
 from libtrace.version import __version__
 
 
-def begin_trace(trace: TraceFile, options: RunOptions, pid: int) -> None:
-    cwd = None
-    with contextlib.suppress(OSError):  # it may have been deleted
-        cwd = readable(os.getcwd())
+def begin_trace(trace: TraceFile, options: TraceOptions, pid: int, command: Sequence[str], cwd: str | None) -> None:
     trace.claim(pid)
     trace.append(
         events.Header(
@@ -26,8 +22,9 @@ def begin_trace(trace: TraceFile, options: RunOptions, pid: int) -> None:
             platform=sys.platform,
             host=readable(socket.gethostname()),
             started=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-            command=tuple(mask_arguments(options.command)),
-            cwd=cwd,
+            command=tuple(mask_arguments(command)),
+            cwd=cwd and readable(cwd),
+            attached=isinstance(options, AttachOptions),
             children=options.children,
             quarantine=options.quarantine,
             keep_loaded=tuple(map(readable, options.keep_loaded)),

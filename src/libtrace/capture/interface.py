@@ -7,13 +7,23 @@ from typing import NoReturn, Protocol
 from libtrace.tracefile import TraceFile
 
 
-@dataclass(frozen=True)
-class RunOptions:
-    command: tuple[str, ...]
+@dataclass(frozen=True, kw_only=True)
+class TraceOptions:
     children: str  # none, python or all
-    warn: Callable[[str], None]  # for what cannot wait until the summary
     quarantine: bool = False
     keep_loaded: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(TraceOptions):
+    command: tuple[str, ...]
+    warn: Callable[[str], None]  # for what cannot wait until the summary
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttachOptions(TraceOptions):
+    pid: int
+    duration: float | None = None
 
 
 class FileSink(Protocol):
@@ -27,18 +37,20 @@ class FileSink(Protocol):
 
 
 class Capture(Protocol):
-    """A command that is running."""
-
-    def serve(self, files: FileSink) -> None:
-        """Begin to trace. The command waits for this, so that the caller's own set-up can overlap its start."""
+    """A recording in progress."""
 
     def wait(self, seconds: float) -> bool:
-        """Return whether the command has ended."""
+        """Return whether it is over: the root process has ended, or an attach is to leave."""
 
     def still_running(self, pids: Iterable[int]) -> list[int]: ...
 
-    def stop(self) -> None:
-        """Trace no more processes, and finish with those in hand. Call it once the command has ended."""
+    def stop(self, recorded: Iterable[int]) -> None:
+        """Trace no more processes. Call it once `wait` says so, with those that the trace does not show as ended."""
+
+
+class CommandCapture(Capture, Protocol):
+    def serve(self, files: FileSink) -> None:
+        """Begin to trace. The command waits for this, so that the caller's own set-up can overlap its start."""
 
     @property
     def succeeded(self) -> bool: ...
@@ -47,5 +59,13 @@ class Capture(Protocol):
 
 
 class Backend(Protocol):
-    def start(self, options: RunOptions, trace: TraceFile) -> Capture:
+    spare_library: str  # one that every such system has, and that Python does not load
+
+    def start(self, options: RunOptions, trace: TraceFile) -> CommandCapture:
         """Start the command, and write the trace's header. Raises LibtraceError if it did not start."""
+
+    def attach(self, options: AttachOptions, trace: TraceFile, files: FileSink) -> Capture:
+        """Write the trace's header, and return once the process is being recorded. Raises CannotTrace."""
+
+    def describe_system(self) -> dict[str, str]:
+        """What a bug report needs to know of it."""

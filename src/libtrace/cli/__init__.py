@@ -5,6 +5,8 @@ from typing import Any
 import click
 
 from libtrace import __version__
+from libtrace.cli.attach import attach
+from libtrace.cli.doctor import doctor
 from libtrace.cli.export import export
 from libtrace.cli.output import tell
 from libtrace.cli.report import report
@@ -21,7 +23,11 @@ class _Commands(click.Group):
             ctx.exit(error.exit_status)
 
 
-@click.group(cls=_Commands, commands=[run, report, export], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=[run, attach, report, export, doctor],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="libtrace")
 def main() -> None:
     """Trace native-library loads and unloads, and explain the crashes that they cause.

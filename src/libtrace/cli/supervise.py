@@ -1,7 +1,8 @@
-"""Follows a trace while its command runs, so that little is left to do when it ends."""
+"""Follows a trace as it grows, so that little is left to do at its end."""
 
 import time
 import traceback
+from collections.abc import Callable
 
 from libtrace import events
 from libtrace.analysis import analyze_runs
@@ -10,6 +11,7 @@ from libtrace.cli.output import tell, write_stderr
 from libtrace.enrich import Enricher, LibraryFiles
 from libtrace.findings import Report
 from libtrace.model import Run
+from libtrace.model.run import Outcome
 from libtrace.privacy import readable
 from libtrace.tracefile import TraceFile
 
@@ -18,40 +20,50 @@ FOLLOW_INTERVAL_SECONDS = 0.1
 STRAGGLER_SECONDS = 0.5
 
 
+Watcher = Callable[[Run, list[tuple[events.Event, Outcome]]], None]
+
+
 class _Follower:
-    def __init__(self, trace: TraceFile, files: LibraryFiles) -> None:
+    def __init__(self, trace: TraceFile, files: LibraryFiles, watcher: Watcher | None) -> None:
         self.run = Run(readable(str(trace.path)))
-        self._trace = trace
+        self._trace, self._watcher = trace, watcher
         self._enricher = Enricher(self.run, files, reads_sources=True)
 
     def catch_up(self, *, final: bool = False) -> None:
+        applied = []
         for event in self._trace.follow():
-            self._enricher.observe(self.run.apply(event))
+            outcome = self.run.apply(event)
+            self._enricher.observe(outcome)
+            if self._watcher:
+                applied.append((event, outcome))
         for fact in self._enricher.facts(final=final):
             self._trace.append(fact)
+            self.run.apply(fact)  # the watcher needs the names now
+        if self._watcher:
+            self._watcher(self.run, applied)
 
     def unended_pids(self) -> list[int]:
-        return [pid for pid, process in self.run.by_pid.items() if process.end_time is None and not process.is_command]
+        return [pid for pid, process in self.run.by_pid.items() if process.end_time is None]
 
 
 def _follow_to_end(capture: Capture, follower: _Follower) -> None:
     while not capture.wait(FOLLOW_INTERVAL_SECONDS):
         follower.catch_up()
-    deadline = time.monotonic() + STRAGGLER_SECONDS
     follower.catch_up()
+    if capture.still_running(process.pid for process in follower.run.processes[:1]):
+        return  # an attach is leaving
+    deadline = time.monotonic() + STRAGGLER_SECONDS
     while capture.still_running(follower.unended_pids()) and time.monotonic() < deadline:
         time.sleep(0.01)
         follower.catch_up()
 
 
-def supervise(capture: Capture, trace: TraceFile) -> Report | None:
-    """Return once the command has ended. A fault of libtrace's own costs the report, and nothing else."""
+def supervise(capture: Capture, trace: TraceFile, files: LibraryFiles, watcher: Watcher | None = None) -> Report | None:
+    """Return once the recording is over. A fault of libtrace's own costs the report, and nothing else."""
     try:
-        files = LibraryFiles()
-        capture.serve(files)
-        follower = _Follower(trace, files)
+        follower = _Follower(trace, files, watcher)
         _follow_to_end(capture, follower)
-        capture.stop()
+        capture.stop(follower.unended_pids())
         follower.catch_up(final=True)
         trace.append(events.End(survivors=tuple(capture.still_running(follower.unended_pids()))))
         follower.catch_up(final=True)
@@ -61,5 +73,5 @@ def supervise(capture: Capture, trace: TraceFile) -> Report | None:
         write_stderr(traceback.format_exc())
         while not capture.wait(FOLLOW_INTERVAL_SECONDS):
             pass
-        capture.stop()
+        capture.stop(())
         return None

@@ -40,7 +40,7 @@ class Enricher:
             case Reference():
                 self._want_symbols(place for place in (outcome.target, outcome.variable, outcome.routine) if place)
                 self._want_moment(outcome.registered)
-            case Lifetime():
+            case Lifetime() if outcome.unload_time is not None:
                 self._want_moment(outcome.load)
                 self._want_moment(outcome.unload)
             case Crash():

@@ -95,7 +95,9 @@ class Image:
         native = tuple(
             self.locate(address, is_return=depth not in event.interrupted) for depth, address in enumerate(event.native)
         )
-        moment = Moment(event.t, event.pid, event.tid, event.python, native, self.phase, None)
+        moment = Moment(
+            event.t, event.pid, event.tid, event.python, native, self.phase, None, before_attach=event.before_attach
+        )
         running = self._running.get(event.tid, {})
         for depth, address in enumerate(event.native):
             # The loader's one handler runs every library's destructors: it names nobody.
@@ -132,7 +134,7 @@ class Image:
         self._mapped[library.start] = library
         self.lifetimes.append(library)
 
-    def map(self, event: events.Map) -> None:
+    def map(self, event: events.Map) -> Lifetime:
         moment, batch = self._loading.get(event.tid, (None, []))
         name = file_name(event.name or event.path or "?")
         library = Lifetime(
@@ -149,8 +151,10 @@ class Image:
         )
         library.requested = batch[0].name if batch else None
         library.kept_by = event.kept_by
+        library.before_attach = event.before_attach
         batch.append(library)
         self._add(library)
+        return library
 
     def unmap(self, event: events.Unmap) -> Lifetime | None:
         library = self._mapped.pop(event.start, None)

@@ -91,6 +91,7 @@ class Process:
     failed_loads: list[FailedLoad] = field(default_factory=list)
     crashes: list[Crash] = field(default_factory=list)
     exit_event: events.Exit | None = None
+    detach_time: int | None = None
     reaped: bool = False
     end_time: int | None = None
     status: int | None = None

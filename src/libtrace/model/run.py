@@ -79,7 +79,8 @@ class Run:
     def _reap(self, event: events.Reaped) -> None:
         signal = signal_name(event.signal) if isinstance(event.signal, int) else event.signal
         child = self.by_pid.get(event.child)
-        if child and not child.reaped:
+        is_news = event.status is not None or signal is not None
+        if child and not child.reaped and (is_news or child.end_time is None):
             child.end(event.t, event.status, signal)
             child.reaped = True
 
@@ -92,7 +93,7 @@ class Run:
             case events.HandlerRun():
                 image.run_handler(event)
             case events.Map():
-                image.map(event)
+                return image.map(event)
             case events.Unmap():
                 return image.unmap(event)
             case events.OpenRequest():
@@ -129,6 +130,8 @@ class Run:
                 self._start_program(process, event)
             case events.Recording():
                 process.recorded, process.awaited = True, None
+            case events.Detach():
+                process.detach_time = event.t
             case events.Untraced():
                 process.gaps.append(Gap(_program_name(process), event.reason, event.remedy, event.t))
                 process.awaited = None
@@ -142,9 +145,8 @@ class Run:
                 process.exit_event = event
                 process.end(event.t, event.status, None)
             case events.OpenFailed():
-                message = ": ".join(part for part in (event.object, event.text, event.code_text) if part)
                 moment = process.image.moment(event)
-                process.failed_loads.append(FailedLoad(process.image.fail_load(event.tid), message, moment))
+                process.failed_loads.append(FailedLoad(process.image.fail_load(event.tid), event.message, moment))
                 return moment
             case events.Fault():
                 process.crashes.append(Crash.observe(event, process.image))

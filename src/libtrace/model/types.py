@@ -29,8 +29,14 @@ class Lifetime:
     closed: str | None = None  # for a dependency, the library whose close took it along
     exec_time: int | None = None
     inherited: bool = False
+    before_attach: bool = False  # `load_time` is then when it was found
     kept_by: tuple[int, ...] = ()  # the --keep-loaded patterns that match it
     rolled_back: bool = False  # mapped by a load that then failed
+
+    @property
+    def is_program(self) -> bool:
+        """Whether it is the program itself or the kernel's part of it, and no library."""
+        return self.role in ("program", "kernel")
 
     @property
     def is_system(self) -> bool:
@@ -81,6 +87,7 @@ class Moment:
     phase: str | None  # of shutdown
     handler: ExitHandler | None  # the innermost one on the stack
     handler_depth: int = 0  # the native frames inside it; 0 if it has left by a tail call
+    before_attach: bool = False
 
     @property
     def user_frames(self) -> list[PythonFrame]:

@@ -44,7 +44,9 @@ def _process(process: Process, run: Run) -> Iterator[str]:
     rows = [
         (
             library.path or library.name,
-            f"{words.moment(library.load_time)} {words.short_site(library.load_site, run)}",
+            "before the attach"
+            if library.before_attach
+            else f"{words.moment(library.load_time)} {words.short_site(library.load_site, run)}",
             f"{words.moment(library.unload_time)} {words.short_site(library.unload_site, run)}",
         )
         for library in libraries

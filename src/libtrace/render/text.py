@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from libtrace.analysis.progress import Happening
 from libtrace.findings import Finding, Process, Report, Run
 from libtrace.render import words
 from libtrace.render.words import printable
@@ -12,6 +13,7 @@ from libtrace.render.words import printable
 LABEL_WIDTH = 11
 SUMMARY_FRAMES = 8
 SUMMARY_FINDINGS = 4
+LIVE_LINES = 40
 COLOURS = {"error": "\x1b[1;31m", "warning": "\x1b[1;33m", "note": "\x1b[1;36m"}
 RESET = "\x1b[0m"
 
@@ -68,7 +70,8 @@ def _finding(finding: Finding, report: Report, style: Style, *, frames: int | No
 
 
 def _survivors(report: Report) -> Iterator[str]:
-    alive = {process for run in report.runs for process in run.survivors}
+    """Only those that outlive their root: an attach that leaves, leaves them all."""
+    alive = {process for run in report.runs if run.survivors[:1] != run.processes[:1] for process in run.survivors}
     for process in report.processes:
         if process.id in alive:
             yield printable(f"Still running at the end: {words.command_line(process.argv)} (pid {process.pid})")
@@ -95,6 +98,25 @@ def render_summary(report: Report, style: Style) -> str:
     return "\n".join([*lines, "", *remarks, closing]) + "\n"
 
 
+def render_happenings(happenings: list[Happening], style: Style) -> str:
+    """A flood of loads is cut short, so that a finding stays in sight."""
+    loads = [happening for happening in happenings if happening.kind not in COLOURS]
+    lines = [_happening(happening, style) for happening in loads[:LIVE_LINES]]
+    if len(loads) > LIVE_LINES:
+        lines.append(f"  {'':>9}  and {len(loads) - LIVE_LINES} more loads and unloads")
+    lines += [_happening(happening, style) for happening in happenings if happening.kind in COLOURS]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _happening(happening: Happening, style: Style) -> str:
+    kind = f"{happening.kind:<9}"
+    if style.colour and happening.kind in COLOURS:
+        kind = COLOURS[happening.kind] + kind + RESET
+    site = f"   {happening.site}" if happening.site else ""
+    child = f"   in process {happening.child}" if happening.child else ""
+    return f"  {words.moment(happening.time):>9}  {kind} {printable(happening.subject + site + child)}"
+
+
 def _process(process: Process, run: Run) -> Iterator[str]:
     yield f"Process {process.id}: {words.process_headline(process)}"
     libraries = words.own_libraries(process)
@@ -102,6 +124,7 @@ def _process(process: Process, run: Run) -> Iterator[str]:
         yield f"  {words.counted(inherited, 'library', 'libraries')} inherited at the fork"
     for library in libraries:
         loaded = f"  loaded at {words.short_site(library.load_site, run)}" if library.load_site else ""
+        loaded = "  loaded before the attach" if library.before_attach else loaded
         yield f"  {words.moment(library.load_time):>9}  {library.path or library.name}{loaded}"
         if library.unload_time is not None:
             where = words.short_site(library.unload_site, run) or "an unknown place"

@@ -24,6 +24,8 @@ def _process_events(process: Process, track: int, run_end: float, ids: Iterator[
         start = max(library.load_time or 0, process.start_time)
         stop = next(time for time in (library.unload_time, library.exec_time, end) if time is not None)
         facts = {"path": library.path, "load_site": library.load_site, "unload_site": library.unload_site}
+        if library.before_attach:
+            facts["load_site"] = "before the attach"
         yield _event("b", library.name, "library", track, start, id2=slice_id, args=facts)
         yield _event("e", library.name, "library", track, max(start, stop), id2=slice_id)
     for phase in process.phases:

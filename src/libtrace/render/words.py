@@ -29,14 +29,21 @@ def command_line(argv: list[str]) -> str:
 def ending(process: Process) -> str:
     if process.signal:
         return f"was killed by {process.signal}"
-    return "was not seen to end" if process.exit is None else f"exited with status {process.exit}"
+    if process.exit is not None:
+        return f"exited with status {process.exit}"
+    if process.end_time is not None:
+        return "ended with an unknown status"
+    return "was not seen to end" if process.detach_time is None else "was left running"
 
 
 def run_headline(run: Run, report: Report) -> str:
     root = next((process for process in report.processes if process.id in run.processes[:1]), None)
     if root is None:
         return f"{command_line(run.command)} left no process in the trace"
-    duration = "" if root.end_time is None else f" after {root.end_time:.1f} s"
+    end = root.detach_time if root.end_time is None else root.end_time
+    duration = "" if end is None else f" after {end:.1f} s"
+    if run.attached and end is not None:
+        duration = f" after {end - root.start_time:.1f} s of recording"
     return f"{command_line(run.command or root.argv)} (pid {root.pid}) {ending(root)}{duration}"
 
 

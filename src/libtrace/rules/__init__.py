@@ -12,4 +12,5 @@ from libtrace.rules.use_after_unload import use_after_unload
 Rule = Callable[[Run], Iterator[Finding]]
 
 # The most specific first: of several findings for one fault, the first is kept.
-RULES: tuple[Rule, ...] = (use_after_unload, crash, dangling_reference, incomplete_trace)
+LIVE_RULES: tuple[Rule, ...] = (use_after_unload, crash, dangling_reference)  # these need no whole trace
+RULES: tuple[Rule, ...] = (*LIVE_RULES, incomplete_trace)

@@ -107,7 +107,8 @@ def _doubt(run: Run, process: Process, image: Image, reference: Reference) -> st
         return "the thread was started in the library, but its stack could not be read"
     if reference.variable is None:
         return None
-    if image is process.image and not (process.exit_event or process.crashes or process.pending_exec):
+    was_checked_last = process.exit_event or process.crashes or process.pending_exec or process.detach_time is not None
+    if image is process.image and not was_checked_last:
         return "the process was not seen to exit, and may have cleared the variable since"
     successor, name = image.successor(reference), describe.symbol_name(run, reference.target)
     if successor and name and name == describe.symbol_name(run, Location(reference.target.address, successor)):

@@ -110,7 +110,9 @@ def step(run: Run, event: str, moment: Moment, time: int) -> Step:
 
 def lifetime_steps(run: Run, library: Lifetime, pid: int) -> list[Step]:
     """Its load and, if it had one, its unload. `pid` is the process that the finding is about."""
-    if library.load is None:
+    if library.before_attach:
+        steps = [Step(time=None, event="loaded", where="before the attach")]
+    elif library.load is None:
         steps = [Step(time=seconds(library.load_time), event="loaded", where="with the program")]
     else:
         steps = [step(run, "loaded", library.load, library.load_time)]

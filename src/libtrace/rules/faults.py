@@ -9,11 +9,8 @@ def running_handler(crash: Crash) -> tuple[Location, str] | None:
     """The exit handler or library destructor that the fault happened under, and what it is."""
     moment = crash.moment
     if moment.handler:
-        kind = moment.handler.kind
-        return moment.handler.function, f"an exit handler ({kind})" if kind in (
-            "on_exit",
-            "Py_AtExit",
-        ) else "an exit handler"
+        kind = f" ({moment.handler.kind})" if moment.handler.kind in ("on_exit", "Py_AtExit") else ""
+        return moment.handler.function, f"an exit handler{kind}"
     if moment.phase == "library-destructors" and (destructor := moment.called_by_loader):
         return destructor, "a library destructor"
     return None
@@ -32,6 +29,8 @@ def _shutdown_details(run: Run, crash: Crash) -> list[Detail]:
         words = f"{describe.code(run, handler[0])}, {handler[1]}"
         if moment.handler and (registered := describe.short_site(run, moment.handler.registered)):
             words += f" registered at {registered}"
+        elif moment.handler and moment.handler.registered.before_attach:
+            words += " registered before the attach"
         details.append(Detail("under", words))
     elif moment.phase == "python-atexit" and crash.on_exiting_thread and moment.python:
         callback = moment.python[-1]

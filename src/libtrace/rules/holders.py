@@ -44,6 +44,8 @@ def registration_details(run: Run, reference: Reference) -> list[Detail]:
     words = [f"by {describe.code(run, registrant)}"] if registrant else []
     if moment and moment.user_frames:
         words.append(f"at {describe.short_line(run, moment.user_frames[0])}")
+    if moment and moment.before_attach:
+        words.append("before the attach")
     if reference.routine:
         words.insert(0, f"as {describe.symbol_name(run, reference.routine) or describe.code(run, reference.routine)}")
     return [Detail("started" if reference.kind == "thread" else "registered", ", ".join(words))] if words else []

@@ -84,11 +84,16 @@ class TraceFile:
             with contextlib.suppress(OSError):  # another user's file
                 self.path.chmod(PRIVATE)
         if self._names_itself:
-            name = next(_unique_names(self.path.parent, self._label, pid))
-            with contextlib.suppress(OSError):  # unlike a rename, a link never replaces another run's trace
+            with contextlib.suppress(OSError):  # a file system without links
+                self._rename_after(pid)
+
+    def _rename_after(self, pid: int) -> None:
+        for name in _unique_names(self.path.parent, self._label, pid):
+            with contextlib.suppress(FileExistsError):  # unlike a rename, a link never replaces another run's trace
                 os.link(self.path, name)
                 first_name, self.path = self.path, name
                 first_name.unlink()
+                return
 
     def reopen(self) -> BinaryIO:
         """For a traced process that cannot open the file by its path."""

@@ -4,8 +4,10 @@
 Audited audited;
 
 void audit_start(void) {
-  audited.scratch = platform_reserve(AUDIT_SCRATCH_SIZE);
+  if (!audited.scratch) audited.scratch = platform_reserve(AUDIT_SCRATCH_SIZE);
   references_start();
+  callbacks_start();
+  owned_callbacks_start();
   threads_start();
 }
 

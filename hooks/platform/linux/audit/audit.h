@@ -36,6 +36,11 @@ bool references_overflowed(void);
 const char *reference_kind_name(ReferenceKind kind);
 
 /* globals.c, callbacks.c, owned_callbacks.c, threads.c */
+#define KEY_CAPACITY 1024 /* glibc's own limit */
+void callbacks_start(void);
+void owned_callbacks_start(void);
+void keys_read_from_libc(uptr table);
+void threads_note_own_routine(uptr routine);
 void record_callback(const Call *call, ReferenceKind kind, uptr holder, uptr function);
 void audit_owned_callbacks(void);
 void audit_globals(bool are_accidents);

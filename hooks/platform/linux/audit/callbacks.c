@@ -1,28 +1,35 @@
 /* The callbacks that libc and the kernel keep when a library goes: key destructors, signal and exit handlers. */
 #include "audit.h"
 
-#define KEY_CAPACITY 1024 /* glibc's own limit */
-
 typedef struct {
-  uptr destructors[KEY_CAPACITY];
-} ThreadKeys;
-static ThreadKeys thread_keys;
+  uptr sequence, destructor; /* the sequence is odd while the key exists */
+} LibcKey;
+
+/* A run sees every key made, and needs no knowledge of libc's table. */
+static uptr seen_destructors[KEY_CAPACITY];
+static const volatile LibcKey *libc_keys;
 
 typedef struct {
   uptr key_destructors[KEY_CAPACITY], signal_handlers[SIGNAL_LIMIT];
 } RecordedCallbacks;
 static RecordedCallbacks recorded_callbacks;
 
-/* Records who registered it, unless it can never dangle. */
+void callbacks_start(void) {
+  recorded_callbacks = (RecordedCallbacks){0};
+  for (int key = 0; key < KEY_CAPACITY; key++) seen_destructors[key] = 0;
+}
+
+/* Records who registered it, unless it can never dangle. `call` is NULL for one from before the attach. */
 void record_callback(const Call *call, ReferenceKind kind, uptr holder, uptr function) {
   Record record;
-  const Library *library = library_at(function);
+  const Library *library = function ? library_at(function) : NULL;
   if (!library || !library->can_unload || !record_begin(&record, "callback")) return;
   record_text(&record, "kind", reference_kind_name(kind));
   record_number(&record, "holder", holder);
   record_number(&record, "function", function);
-  record_python_stack(&record);
-  record_callers(&record, call); /* signal() is libc's own caller of sigaction() */
+  record_flag(&record, "before_attach", !call);
+  if (call) record_python_stack(&record);
+  if (call) record_callers(&record, call); /* signal() is libc's own caller of sigaction() */
   record_end(&record);
 }
 
@@ -42,7 +49,7 @@ void on_key_create(Call *call) {
   int error = ((int (*)(u32 *, uptr))call->destination)(key, destructor);
   call_return(call, error);
   if (error || *key >= KEY_CAPACITY) return;
-  thread_keys.destructors[*key] = destructor;
+  seen_destructors[*key] = destructor;
   if (!destructor || recorded_callbacks.key_destructors[*key] == destructor) return;
   recorded_callbacks.key_destructors[*key] = destructor;
   record_callback(call, KEY_DESTRUCTOR, *key, destructor);
@@ -50,11 +57,16 @@ void on_key_create(Call *call) {
 
 void on_key_delete(Call *call) {
   u32 key = call->registers[RDI];
-  if (key < KEY_CAPACITY) thread_keys.destructors[key] = 0;
+  if (key < KEY_CAPACITY) seen_destructors[key] = 0;
   references_clear(KEY_DESTRUCTOR, key);
 }
 
-uptr key_destructor(uptr key) { return thread_keys.destructors[key]; }
+void keys_read_from_libc(uptr table) { libc_keys = (const LibcKey *)table; }
+
+uptr key_destructor(uptr key) {
+  if (!libc_keys) return seen_destructors[key];
+  return libc_keys[key].sequence & 1 ? libc_keys[key].destructor : 0;
+}
 
 static void audit_each(ReferenceKind kind, uptr first, uptr limit, uptr (*function_of)(uptr holder)) {
   for (uptr holder = first; holder < limit; holder++) {

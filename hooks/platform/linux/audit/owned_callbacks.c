@@ -17,6 +17,8 @@ typedef struct {
 } OwnedCallbacks;
 static OwnedCallbacks owned_callbacks;
 
+void owned_callbacks_start(void) { owned_callbacks = (OwnedCallbacks){0}; }
+
 /* Above the ids of other exit handlers. */
 static uptr owned_holder(int index) { return (1ull << 32) + index; }
 

@@ -10,7 +10,10 @@ typedef struct {
 } References;
 static References references;
 
-void references_start(void) { references.slots = platform_reserve(REFERENCE_CAPACITY * sizeof(Reference)); }
+void references_start(void) {
+  Reference *slots = references.slots ? references.slots : platform_reserve(REFERENCE_CAPACITY * sizeof(Reference));
+  references = (References){.slots = slots};
+}
 
 bool references_overflowed(void) { return references.overflowed; }
 

@@ -23,7 +23,10 @@ typedef struct {
 static StartedThreads started_threads;
 uptr thread_routine_entry;
 
-void threads_start(void) { started_threads.slots = platform_reserve(STARTED_CAPACITY * sizeof(StartedThread)); }
+void threads_start(void) {
+  if (!started_threads.slots) started_threads.slots = platform_reserve(STARTED_CAPACITY * sizeof(StartedThread));
+  started_threads.last_routine = 0;
+}
 
 bool thread_is_alive(uptr thread) { return SYSCALL(SYS_TGKILL, SYSCALL(SYS_GETPID), thread, 0) != -ESRCH; }
 
@@ -64,6 +67,13 @@ void on_thread_routine(Call *call) {
 void threads_forget_id(uptr thread) {
   for (StartedThread *slot = started_threads.slots; slot < started_threads.slots + started_threads.count; slot++)
     if (slot->thread == thread && atomic_swap_if(&slot->thread, thread, 0) == thread) slot->routine = 0;
+}
+
+/* For a thread that was started before the attach. */
+void threads_note_own_routine(uptr routine) {
+  threads_forget_id(SYSCALL(SYS_GETTID));
+  StartedThread *slot = take_started_slot(routine);
+  if (slot) slot->thread = SYSCALL(SYS_GETTID);
 }
 
 static uptr start_routine_of(uptr thread) {

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from libtrace import events
-from libtrace.capture.interface import RunOptions
+from libtrace.capture.interface import AttachOptions, RunOptions, TraceOptions
 from libtrace.capture.linux import procfs
 from libtrace.capture.linux.probe_writer import ProbeWriter
 from libtrace.capture.linux.protocol import SETTINGS, ArrivalFlags
@@ -22,32 +22,39 @@ WRAPPERS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "busybox", "env", "nic
 class Admission:
     """An empty answer lets a process go on untraced."""
 
-    def __init__(self, options: RunOptions, trace: TraceFile, recorder: Path, command_pid: int) -> None:
-        self._options = options
-        self._trace = trace
-        self._command_pid = command_pid
-        self._command_has_arrived = False
+    def __init__(self, options: TraceOptions, trace: TraceFile, recorder: Path, root: int) -> None:
+        self._options, self._trace, self._recorder, self._root = options, trace, recorder, root
+        self._root_has_arrived = False
         self._probes = ProbeWriter()
-        self._settings = SETTINGS.pack(
-            *(trace.status.st_dev, trace.status.st_ino, trace.origin, options.quarantine),
-            os.fsencode(os.path.realpath(trace.path)),
-            bytes(recorder),
-            b"\0".join(map(os.fsencode, options.keep_loaded)),
-        )
+        self.root_refusal: CannotTrace | None = None
+
+    def prepare(self) -> None:
+        """Do now what the first process would otherwise wait for. Raises CannotTrace."""
+        self._probes.load()
 
     def admit(self, pid: int, flags: ArrivalFlags) -> bytes:
         """Return the settings for its recorder."""
         # A process that dies meanwhile needs no record: it ran none of its own code.
         with contextlib.suppress(psutil.NoSuchProcess, OSError):
             process = psutil.Process(pid)
-            wanted = self._is_wanted(process, ArrivalFlags.PYTHON in flags)
-            if wanted or pid == self._command_pid:
-                self._trace.append(_describe(process, skipped=not wanted))
+            wanted = self._is_wanted(process, flags)
+            if wanted or pid == self._root:
+                self._trace.append(describe_start(process, self._root, skipped=not wanted))
             if wanted and (refusal := _obstacle(pid, flags)):
                 self.refuse(pid, refusal)
             elif wanted:
-                return self._settings
+                return self._settings()
         return b""
+
+    def _settings(self) -> bytes:
+        trace, options = self._trace, self._options
+        return SETTINGS.pack(
+            *(trace.status.st_dev, trace.status.st_ino, trace.origin),
+            *(options.quarantine, isinstance(options, AttachOptions)),
+            os.fsencode(os.path.realpath(trace.path)),
+            bytes(self._recorder),
+            b"\0".join(map(os.fsencode, options.keep_loaded)),
+        )
 
     def write_probes(self, pid: int, sites: bytes) -> bytes:
         try:
@@ -58,14 +65,16 @@ class Admission:
 
     def refuse(self, pid: int, refusal: CannotTrace) -> None:
         self._trace.append(events.Untraced(pid=pid, reason=readable(str(refusal)), remedy=refusal.remedy))
-        if pid == self._command_pid:
-            self._options.warn(f"the command runs untraced: {refusal}. {refusal.remedy}")
+        if pid == self._root:
+            self.root_refusal = refusal
+            if isinstance(self._options, RunOptions):
+                self._options.warn(f"the command runs untraced: {refusal}. {refusal.remedy}")
 
-    def _is_wanted(self, process: psutil.Process, is_python: bool) -> bool:
-        children = self._options.children
-        if process.pid != self._command_pid:
-            return children == "all" or (children == "python" and is_python)
-        is_first, self._command_has_arrived = not self._command_has_arrived, True
+    def _is_wanted(self, process: psutil.Process, flags: ArrivalFlags) -> bool:
+        children, is_python = self._options.children, ArrivalFlags.PYTHON in flags
+        if process.pid != self._root:
+            return children == "all" or (children == "python" and is_python) or ArrivalFlags.BY_ATTACH in flags
+        is_first, self._root_has_arrived = not self._root_has_arrived, True
         return is_first or is_python or children == "all" or _program_name(process) not in WRAPPERS
 
 
@@ -73,9 +82,8 @@ def _obstacle(pid: int, flags: ArrivalFlags) -> CannotTrace | None:
     if ArrivalFlags.GLIBC not in flags:
         return CannotTrace("it does not use glibc", remedy="Trace a build for glibc; musl is not supported.")
     # A debugger's breakpoints and the probes would overwrite each other. strace sets none.
-    tracer = int(procfs.status(pid).get("TracerPid", 0))
-    if tracer and procfs.status(tracer)["Name"] != "strace":
-        return CannotTrace(f"process {tracer} is already tracing it", remedy="Run it without the debugger.")
+    if (tracer := procfs.tracer(pid)) and tracer.name != "strace":
+        return CannotTrace(f"{tracer} is already tracing it", remedy="Run it without the debugger.")
     return None
 
 
@@ -85,15 +93,21 @@ def _program_name(process: psutil.Process) -> str | None:
     return None
 
 
-def _describe(process: psutil.Process, *, skipped: bool) -> events.Start:
+def live_thread(pid: int) -> psutil.Process:
+    """A main thread that has ended shows nothing of its process."""
+    return psutil.Process(next(iter(procfs.live_threads(pid)), pid))
+
+
+def describe_start(process: psutil.Process, root: int, *, skipped: bool = False) -> events.Start:
     start = events.Start(pid=process.pid, skipped=skipped)
     with contextlib.suppress(psutil.AccessDenied):
         ancestors = [parent.pid for parent in process.parents()]
-        start.ancestors = tuple(ancestors[: ancestors.index(os.getpid())] if os.getpid() in ancestors else ())
+        start.ancestors = tuple(ancestors[: ancestors.index(root) + 1] if root in ancestors else ())
         start.born = procfs.birth(process.pid)
-        start.argv = tuple(mask_arguments(process.cmdline()))
-        start.cwd = readable(process.cwd())
-        start.environment = recorded_environment(_without_gate(process.environ()))
+        thread = live_thread(process.pid)
+        start.argv = tuple(mask_arguments(thread.cmdline()))
+        start.cwd = readable(thread.cwd())
+        start.environment = recorded_environment(_without_gate(thread.environ()))
     return start
 
 

@@ -1,16 +1,22 @@
-"""What /proc tells of a process or a thread, and psutil does not. OSError means that it is gone."""
+"""What /proc tells of a process or a thread. OSError means that it is gone."""
 
+import contextlib
+import os
 from pathlib import Path
+from typing import NamedTuple
+
+KERNEL_THREAD_FLAG = 0x200000
 
 
 def status(pid: int) -> dict[str, str]:
-    lines = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
+    lines = Path(f"/proc/{pid}/status").read_text(errors="replace").split("\n")
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
 
 
 def _stat_field(pid: int, number: int) -> bytes:
     """Numbered as in proc(5). The second field, the name, may hold anything."""
-    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[number - 3]
+    with open(f"/proc/{pid}/stat", "rb", buffering=0) as stat:
+        return stat.read().rpartition(b")")[2].split()[number - 3]
 
 
 def birth(pid: int) -> int:
@@ -18,9 +24,62 @@ def birth(pid: int) -> int:
     return int(_stat_field(pid, 22))
 
 
-def is_running(pid: int) -> bool:
-    """False if it is gone. A process whose main thread has ended looks like a zombie, but has other threads."""
+def is_kernel_thread(pid: int) -> bool:
+    return bool(int(_stat_field(pid, 9)) & KERNEL_THREAD_FLAG)
+
+
+def is_between_programs(pid: int) -> bool:
+    """The kernel notes where a program's code is as the last step of an exec."""
+    return int(_stat_field(pid, 26)) == 0
+
+
+def zombie_status(pid: int) -> int | None:
+    return int(_stat_field(pid, 52)) if _stat_field(pid, 3) == b"Z" else None
+
+
+def has_ended(tid: int) -> bool:
+    """Of one thread. It raises nothing, and nor do the functions below."""
     try:
-        return _stat_field(pid, 3) not in (b"Z", b"X") or int(_stat_field(pid, 20)) > 1
+        return _stat_field(tid, 3) in (b"Z", b"X")
+    except OSError:
+        return True
+
+
+def threads(pid: int) -> list[int]:
+    """The main thread is the first, even when it has ended before the others."""
+    try:
+        return list(map(int, os.listdir(f"/proc/{pid}/task")))
+    except OSError:
+        return []
+
+
+def live_threads(pid: int) -> list[int]:
+    return [tid for tid in threads(pid) if tid != pid or not has_ended(tid)]
+
+
+def is_running(pid: int) -> bool:
+    return bool(live_threads(pid))
+
+
+class Tracer(NamedTuple):
+    name: str
+    pid: int
+
+    def __str__(self) -> str:
+        return f"{self.name} (pid {self.pid})"
+
+
+def tracer(pid: int) -> Tracer | None:
+    """Another process than this one that traces it."""
+    with contextlib.suppress(OSError):
+        if thread := int(status(pid).get("TracerPid", 0)):
+            found = status(thread)
+            return None if int(found["Tgid"]) == os.getpid() else Tracer(found["Name"], int(found["Tgid"]))
+    return None
+
+
+def same_program(first: int, second: int) -> bool:
+    try:
+        return os.path.samefile(f"/proc/{first}/exe", f"/proc/{second}/exe")
     except OSError:
         return False

@@ -9,7 +9,7 @@ from libtrace.errors import CannotTrace
 
 TICKET_VARIABLE = b"LIBTRACE_GATE"
 MESSAGE = struct.Struct("<32s4Q")
-SETTINGS = struct.Struct("<4Q4096s4096s8192s")
+SETTINGS = struct.Struct("<5Q4096s4096s8192s")
 LONGEST_MESSAGE = 16384
 
 
@@ -26,18 +26,20 @@ class MessageKind(enum.IntEnum):
 class ArrivalFlags(enum.IntFlag):
     PYTHON = 1
     GLIBC = 2
+    BY_ATTACH = 4
 
 
+SEALED_CODE = CannotTrace(
+    "it may not change its own code",
+    remedy="Run it without MemoryDenyWriteExecute, or the SELinux rule, that forbids this.",
+)
 REFUSALS = {
     1: CannotTrace(
         "its loader keeps its libraries in a way that libtrace does not know",
         remedy="Please report this, with the version of its glibc.",
     ),
     2: CannotTrace("it has no memory left for the recorder", remedy="Raise its limit on address space (ulimit -v)."),
-    3: CannotTrace(
-        "it may not change its own code",
-        remedy="Run it without MemoryDenyWriteExecute, or the SELinux rule, that forbids this.",
-    ),
+    3: SEALED_CODE,
 }
 
 
@@ -46,8 +48,9 @@ class Ticket:
     """Tells a process where its host is. Any user can see the socket's name, but not the token."""
 
     children: str
+    attached_pid: int = 0
     socket_name: bytes = field(default_factory=lambda: f"libtrace-{os.urandom(8).hex()}".encode())
     token: bytes = field(default_factory=lambda: os.urandom(16).hex().encode())
 
     def encode(self) -> bytes:
-        return f"{self.children[0]}{os.getpid():010}".encode() + self.socket_name + self.token
+        return f"{self.children[0]}{os.getpid():010}{self.attached_pid:010}".encode() + self.socket_name + self.token

@@ -1,5 +1,7 @@
 """One traced command, from its start to its end."""
 
+import contextlib
+import os
 import signal
 from collections.abc import Iterable
 from typing import NoReturn
@@ -14,11 +16,6 @@ from libtrace.capture.linux.server import Server, listen
 from libtrace.capture.linux.signals import FORWARDED, SignalForwarder
 from libtrace.errors import CannotTrace
 from libtrace.tracefile import TraceFile
-
-
-class LinuxBackend:
-    def start(self, options: RunOptions, trace: TraceFile) -> "LinuxCapture":
-        return LinuxCapture(options, trace)
 
 
 class LinuxCapture:
@@ -39,7 +36,7 @@ class LinuxCapture:
         self._signals = SignalForwarder(self._command.pid)
         self._command.watch()
         command.let_go_of(inherited)
-        begin_trace(trace, options, self._command.pid)
+        begin_trace(trace, options, self._command.pid, options.command, _own_folder())
 
     def serve(self, files: FileSink) -> None:
         from libtrace.capture.linux.admission import Admission
@@ -53,7 +50,7 @@ class LinuxCapture:
     def still_running(self, pids: Iterable[int]) -> list[int]:
         return [pid for pid in pids if procfs.is_running(pid)]
 
-    def stop(self) -> None:
+    def stop(self, recorded: Iterable[int]) -> None:
         self._signals.stop()
         if self._server:
             self._server.stop()
@@ -70,3 +67,9 @@ class LinuxCapture:
 
     def exit_like_command(self) -> NoReturn:
         command.exit_with(self._command.status)
+
+
+def _own_folder() -> str | None:
+    with contextlib.suppress(OSError):  # it may have been deleted
+        return os.getcwd()
+    return None

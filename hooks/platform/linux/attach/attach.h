@@ -1,0 +1,33 @@
+/*
+ * Joins a program that is running. All of it runs on a thread that was stopped at any instruction, while others may
+ * hold any lock: it calls nothing outside the recorder.
+ */
+#ifndef LIBTRACE_ATTACH_H
+#define LIBTRACE_ATTACH_H
+
+#include "../audit/audit.h"
+
+/* capture/linux/attach/errands.py is the other side. */
+enum { ERRAND_CHECK = 1, ERRAND_START, ERRAND_ADOPT_THREAD, ERRAND_LEAVE, ERRAND_GIVE_UP };
+enum { DONE, NOT_NOW, RECORDING_FOR_YOU, RECORDING_FOR_ANOTHER, REFUSED };
+
+typedef struct {
+  Ticket ticket;
+  uptr loader_base;
+  uptr registers[REGISTER_COUNT]; /* of the thread that runs the errand */
+  uptr stop_count, stops[1024];   /* where the threads are stopped */
+  u8 scratch[RECORD_SCRATCH_SIZE];
+  u8 stack[64 * 1024];
+} Errand;
+
+/* earlier_callbacks.c */
+void adopt_callbacks(void);
+void adopt_thread(Errand *errand);
+
+/* earlier_handlers.c */
+void adopt_exit_handlers(void);
+
+/* libc_tables.c */
+uptr libc_table_used_by(const char *function);
+
+#endif

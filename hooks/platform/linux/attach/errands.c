@@ -1,0 +1,73 @@
+/* What the host has a stopped thread do. */
+#include "attach.h"
+
+#define FINALIZE_CODE_SIZE 512
+
+EXPORTED Errand libtrace_errand;
+
+static const LoaderDebug *find_loader_debug(uptr base) {
+  enum { SEGMENTS_OFFSET = 32, SEGMENT_COUNT = 56, PT_DYNAMIC = 2 };
+  LinkMap loader = {.base = base};
+  const Segment *segments = (const Segment *)(base + *(uptr *)(base + SEGMENTS_OFFSET));
+  for (int index = 0; index < *(u16 *)(base + SEGMENT_COUNT); index++)
+    if (segments[index].type == PT_DYNAMIC) loader.dynamic = (DynamicEntry *)(base + segments[index].address);
+  return (const LoaderDebug *)elf_export(&loader, "_r_debug");
+}
+
+static bool is_own_ticket(const Errand *errand) {
+  for (int index = 0; index < COUNT(ticket.token); index++)
+    if (ticket.token[index] != errand->ticket.token[index]) return false;
+  return true;
+}
+
+/* Every thread is stopped. Changes nothing in the program. */
+static int check(const Errand *errand) {
+  if (records_active() && is_own_ticket(errand)) return RECORDING_FOR_YOU;
+  if (records_active() && !host_is_gone()) return RECORDING_FOR_ANOTHER;
+  const LoaderDebug *debug = find_loader_debug(errand->loader_base);
+  if (!debug || !debug->first || !libraries_find_loader(debug) || loader_state() != RT_CONSISTENT) return NOT_NOW;
+  /* A thread in __cxa_finalize may have taken a handler that would then be recorded as still to run. */
+  uptr finalize = libc_export("__cxa_finalize");
+  for (const uptr *stop = errand->stops; stop < errand->stops + errand->stop_count; stop++)
+    if (*stop - finalize < FINALIZE_CODE_SIZE) return NOT_NOW;
+  return probes_would_split(errand->stops, errand->stop_count) ? NOT_NOW : DONE;
+}
+
+/* Every thread has stayed stopped since the check. */
+static int start(const Errand *errand) {
+  records_stop();
+  ticket = errand->ticket;
+  platform_reserve_beside_recorder();
+  bool has_started = recorder_admit(ARRIVAL_HAS_GLIBC | ARRIVAL_BY_ATTACH, libraries.loader) && recorder_start();
+  if (has_started) {
+    adopt_callbacks();
+    adopt_exit_handlers();
+  }
+  recorder_finish_start();
+  return has_started ? DONE : REFUSED;
+}
+
+static int leave(void) {
+  references_check();
+  record_bare("detach");
+  records_stop();
+  return DONE;
+}
+
+/* The start has faulted. Other threads must not wait for its end. */
+static int give_up(void) {
+  records_stop();
+  recorder_finish_start();
+  return DONE;
+}
+
+EXPORTED int libtrace_run_errand(int kind) {
+  Errand *errand = &libtrace_errand;
+  if (kind == ERRAND_CHECK) return check(errand);
+  if (kind == ERRAND_START) return start(errand);
+  if (kind == ERRAND_GIVE_UP) return give_up();
+  if (!records_active() || !is_own_ticket(errand)) return REFUSED;
+  if (kind == ERRAND_LEAVE) return leave();
+  adopt_thread(errand);
+  return DONE;
+}

@@ -1,0 +1,55 @@
+"""What has happened in a run that is still going."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from libtrace import events
+from libtrace.model import Crash, Lifetime, Moment, Reference, Run
+from libtrace.model.run import Outcome
+from libtrace.rules import LIVE_RULES
+from libtrace.rules.describe import seconds, short_site
+
+
+class Happening(NamedTuple):
+    time: float | None
+    kind: str  # loaded, unloaded, failed, or a finding's severity
+    subject: str
+    site: str | None = None
+    child: int | None = None  # its pid, unless it happened in the root
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._found: set[tuple[str, str]] = set()
+
+    def advance(self, run: Run, applied: list[tuple[events.Event, Outcome]]) -> list[Happening]:
+        """`applied` is what the run has taken in since the last call."""
+        happenings = [found for event, outcome in applied if (found := _loader_happening(run, event, outcome))]
+        if any(isinstance(outcome, Crash | Reference) for _, outcome in applied):
+            happenings += self._new_findings(run)
+        return happenings
+
+    def _new_findings(self, run: Run) -> Iterator[Happening]:
+        faults: set[float | None] = set()
+        for finding in (finding for rule in LIVE_RULES for finding in rule(run)):
+            is_explained = finding.signal is not None and finding.time in faults
+            faults.add(finding.time)
+            if not is_explained and (finding.rule, finding.message) not in self._found:
+                self._found.add((finding.rule, finding.message))
+                # A reference may yet be cleared.
+                message = finding.message if finding.severity == "error" else f"for now, {finding.message}"
+                yield Happening(finding.time, finding.severity, f"{finding.rule}: {message}")
+
+
+def _loader_happening(run: Run, event: events.Event, outcome: Outcome) -> Happening | None:
+    match event, outcome:
+        case events.Map(), Lifetime(load=Moment() as moment) as library:
+            kind, subject = "loaded", library.name
+        case events.Unmap(), Lifetime(unload=Moment() as moment) as library:
+            kind, subject = "unloaded", library.name
+        case events.OpenFailed() as failure, Moment() as moment:
+            kind, subject = "failed", failure.message
+        case _:
+            return None
+    child = None if moment.pid == run.processes[0].pid else moment.pid
+    return Happening(seconds(event.t), kind, subject, short_site(run, moment), child)

@@ -1,0 +1,149 @@
+"""Puts the recorder into a process, and gives it its errands. hooks/platform/linux/attach/ is the other side."""
+
+import contextlib
+import enum
+import mmap
+import struct
+from collections.abc import Callable, Iterator
+
+from libtrace.capture.linux.attach.excursion import Excursions
+from libtrace.capture.linux.attach.image import RecorderImage
+from libtrace.capture.linux.attach.memory import Memory, is_libc
+from libtrace.capture.linux.attach.ptrace import Faulted, Hold, NotNow
+from libtrace.capture.linux.protocol import SEALED_CODE, Ticket
+from libtrace.errors import CannotTrace
+
+SYS_MMAP, SYS_MPROTECT, SYS_MUNMAP = 9, 10, 11
+# Far from the libraries, so that the recorder takes no address that a stale pointer may hold.
+WANTED_BASE = 0x6100_0000_0000
+MOST_STOPS = 1024
+ERRAND = struct.Struct(f"<80sq17qq{MOST_STOPS}q")
+DWARF_ORDER = "rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip"
+
+
+class Errand(enum.IntEnum):
+    CHECK = 1
+    START = 2
+    ADOPT_THREAD = 3
+    LEAVE = 4
+    GIVE_UP = 5
+
+
+class Outcome(enum.IntEnum):
+    DONE = 0
+    NOT_NOW = 1
+    RECORDING_FOR_US = 2
+    RECORDING_FOR_ANOTHER = 3
+    REFUSED = 4
+
+
+class _Visit:
+    """Sends the first of a hold's threads on errands."""
+
+    def __init__(self, hold: Hold, memory: Memory, image: RecorderImage, ticket: Ticket) -> None:
+        self._memory, self._image, self._ticket = memory, image, ticket
+        thread, self._registers = next(iter(hold.stopped.items()))
+        self._stops = list({registers.resumed().rip for registers in hold.stopped.values()})
+        self._excursions = Excursions(thread, self._registers, memory, image)
+        self.base = image.find_in(memory)
+        if len(self._stops) > MOST_STOPS or any(stop in self._excursions.place for stop in self._stops):
+            raise NotNow("another libtrace was still leaving it")
+
+    @property
+    def _code(self) -> range:
+        return (
+            range(0)
+            if self.base is None
+            else range(self.base + self._image.code.start, self.base + self._image.code.stop)
+        )
+
+    def is_inside_recorder(self) -> bool:
+        return any(stop in self._code for stop in self._stops)
+
+    def load(self) -> None:
+        call, image = self._excursions.system_call, self._image
+        private = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+        self.base = call(SYS_MMAP, WANTED_BASE, image.size, mmap.PROT_READ | mmap.PROT_WRITE, private, -1, 0)
+        self._memory.write(self.base, image.relocated(self.base))
+        try:
+            call(SYS_MPROTECT, self._code.start, len(self._code), mmap.PROT_READ | mmap.PROT_EXEC)
+        except PermissionError:
+            self.unload()
+            raise SEALED_CODE from None
+
+    def unload(self) -> None:
+        self._excursions.system_call(SYS_MUNMAP, self.base or 0, self._image.size)
+
+    def send(self, errand: Errand) -> Outcome:
+        base, place = self.base or 0, self._image.symbols["libtrace_errand"]
+        registers = [getattr(self._registers, name) for name in DWARF_ORDER.split()]
+        stops = [len(self._stops), *self._stops, *[0] * (MOST_STOPS - len(self._stops))]
+        self._memory.write(
+            base + place.start, ERRAND.pack(self._ticket.encode(), self._memory.loader_base(), *registers, *stops)
+        )
+        function = base + self._image.address("libtrace_run_errand")
+        try:
+            return Outcome(self._excursions.call(function, errand, base + place.stop, self._code))
+        except Faulted:
+            if errand == Errand.START:
+                self._excursions.call(function, Errand.GIVE_UP, base + place.stop, self._code)
+            remedy = "Its memory may be corrupt. It was left running; if it is healthy, please report this."
+            raise CannotTrace("the recorder could not read its loader's tables", remedy=remedy) from None
+
+
+class Errands:
+    """Each raises NotNow, CannotTrace, or OSError if the process is gone or out of reach."""
+
+    def __init__(self, ticket: Ticket) -> None:
+        self._ticket = ticket
+        self._image = RecorderImage()
+
+    @contextlib.contextmanager
+    def _memory_of(self, hold: Hold) -> Iterator[Memory]:
+        if not hold.stopped:
+            raise ProcessLookupError
+        with contextlib.closing(Memory(next(iter(hold.stopped)).tid)) as memory:
+            yield memory
+
+    def start(self, pid: int, before_start: Callable[[], None]) -> bool:
+        """Return whether its recorder runs. If it does not, it has told the host why."""
+
+        def work(hold: Hold) -> bool:
+            hold.stop_all()
+            with self._memory_of(hold) as memory:
+                if not any(map(is_libc, memory.mappings)):
+                    raise NotNow("it had not loaded glibc")
+                return self._start(_Visit(hold, memory, self._image, self._ticket), before_start)
+
+        return Hold(pid).run(work)
+
+    @staticmethod
+    def _start(visit: _Visit, before_start: Callable[[], None]) -> bool:
+        if visit.is_inside_recorder():
+            raise NotNow("it was always inside an earlier recorder")
+        if is_new := visit.base is None:
+            visit.load()
+        outcome = visit.send(Errand.CHECK)
+        if outcome == Outcome.RECORDING_FOR_ANOTHER:
+            raise CannotTrace("another libtrace is tracing it", remedy="End that one first, or read its trace.")
+        if outcome == Outcome.NOT_NOW:
+            if is_new:
+                visit.unload()
+            raise NotNow("it was always in the middle of loading or unloading a library")
+        before_start()
+        return outcome == Outcome.RECORDING_FOR_US or visit.send(Errand.START) == Outcome.DONE
+
+    def send_thread(self, pid: int, tid: int, errand: Errand) -> None:
+        """The other threads run on meanwhile. A process without this recorder is not touched."""
+        with contextlib.closing(Memory(tid)) as memory:
+            if self._image.find_in(memory) is None:
+                return
+
+        def work(hold: Hold) -> None:
+            hold.stop([tid])
+            with self._memory_of(hold) as memory:
+                visit = _Visit(hold, memory, self._image, self._ticket)
+                if visit.base is not None:
+                    visit.send(errand)
+
+        Hold(pid).run(work)

@@ -1,0 +1,210 @@
+"""Stops threads with ptrace, on x86-64, in ways that outlast the tracer's death."""
+
+import contextlib
+import ctypes
+import errno
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Container, Iterable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from libtrace.capture.linux import procfs
+
+CONT, GETREGS, SETREGS, DETACH, SEIZE, INTERRUPT = 7, 12, 13, 17, 0x4206, 0x4207
+GETSIGINFO, GETSIGMASK, SETSIGMASK, GET_RSEQ_CONFIGURATION = 0x4202, 0x420A, 0x420B, 0x420F
+EVENT_STOP = 128
+WAIT_ALL = 0x40000000
+SYS_CLOSE, SYS_RESTART_SYSCALL = 3, 219
+RESTART_UNLESS_HANDLED, RESTART_BY_SYSCALL = -514, -516
+RESTARTS = (-512, -513, RESTART_UNLESS_HANDLED, RESTART_BY_SYSCALL)
+SYSCALL_SIZE = 2
+FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
+POLL_SECONDS = 0.00005
+STOP_PATIENCE_SECONDS = 0.04
+
+Result = TypeVar("Result")
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.ptrace.argtypes = [ctypes.c_int, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p]
+_libc.ptrace.restype = ctypes.c_long
+
+
+class NotNow(Exception):
+    """The process cannot be joined at this moment, for the reason given. It may be at the next."""
+
+
+class Faulted(Exception):
+    """libtrace's own code has faulted in a thread, which is stopped and will not get the signal."""
+
+
+class Registers(ctypes.Structure):
+    _NAMES = "r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs eflags rsp ss fs gs ds es f g"
+    _fields_ = tuple((name, ctypes.c_int64) for name in _NAMES.split())
+
+    def copy(self) -> "Registers":
+        return Registers.from_buffer_copy(self)
+
+    def resumed(self) -> "Registers":
+        """With an interrupted system call set to start again, as the kernel would set it."""
+        resumed = self.copy()
+        if self.orig_rax >= 0 and self.rax in RESTARTS:
+            resumed.rax = SYS_RESTART_SYSCALL if self.rax == RESTART_BY_SYSCALL else self.orig_rax
+            resumed.rip -= SYSCALL_SIZE
+        return resumed
+
+
+class Thread:
+    """Every method raises ProcessLookupError if the thread is gone."""
+
+    def __init__(self, tid: int) -> None:
+        self.tid = tid
+        self._request(SEIZE)
+
+    def _request(self, request: int, address: int = 0, data: object = None) -> None:
+        if _libc.ptrace(request, self.tid, address, data) < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+    def interrupt(self) -> None:
+        self._request(INTERRUPT)
+
+    def resume(self) -> None:
+        self._request(CONT)
+
+    def release(self) -> None:
+        self._request(DETACH)
+
+    def has_stopped(self, own_code: Container[int] = ()) -> bool:
+        try:
+            # Not consuming the report keeps a signal that the thread stopped for, should this process die.
+            report = os.waitid(os.P_PID, self.tid, os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT | WAIT_ALL)
+        except ChildProcessError:
+            raise ProcessLookupError from None
+        if report is None:
+            return False
+        if report.si_code not in (os.CLD_TRAPPED, os.CLD_STOPPED):
+            reap(self.tid)
+            raise ProcessLookupError
+        if report.si_status >> 8 == EVENT_STOP:
+            return True
+        if report.si_status in FAULTS and self.registers().rip in own_code and self._signal_is_from_kernel():
+            raise Faulted
+        self.interrupt()
+        self._request(CONT, 0, report.si_status)  # the signal is the program's
+        return False
+
+    def _signal_is_from_kernel(self) -> bool:
+        info = (ctypes.c_int32 * 32)()
+        self._request(GETSIGINFO, 0, info)
+        return bool(info[2] > 0)
+
+    def await_stop(self, deadline: float, own_code: Container[int] = ()) -> None:
+        while not self.has_stopped(own_code):
+            if time.monotonic() > deadline:
+                raise NotNow(f"its thread {self.tid} is blocked in the kernel")
+            time.sleep(POLL_SECONDS)
+
+    def registers(self) -> Registers:
+        registers = Registers()
+        self._request(GETREGS, 0, ctypes.byref(registers))
+        return registers
+
+    def set_registers(self, registers: Registers) -> None:
+        self._request(SETREGS, 0, ctypes.byref(registers))
+
+    def signal_mask(self) -> int:
+        mask = ctypes.c_int64()
+        self._request(GETSIGMASK, ctypes.sizeof(mask), ctypes.byref(mask))
+        return mask.value
+
+    def set_signal_mask(self, mask: int) -> None:
+        self._request(SETSIGMASK, ctypes.sizeof(ctypes.c_int64), ctypes.byref(ctypes.c_int64(mask)))
+
+    def restartable_sequence_area(self) -> int:
+        """Where it tells the kernel of its restartable sequences, or 0."""
+        configuration = (ctypes.c_uint64 * 3)()
+        with contextlib.suppress(OSError):  # before Linux 5.13
+            self._request(GET_RSEQ_CONFIGURATION, ctypes.sizeof(configuration), configuration)
+        return int(configuration[0])
+
+    def undo_interruption(self) -> Registers:
+        """Calls such as epoll_wait fail with EINTR at any stop. Now they do so only if a handler runs."""
+        registers = self.registers()
+        if registers.rax == -errno.EINTR and registers.orig_rax not in (-1, SYS_CLOSE):
+            registers.rax = RESTART_UNLESS_HANDLED
+            self.set_registers(registers)
+        return registers
+
+
+def reap(tid: int) -> None:
+    """A traced thread that has ended waits for its tracer, and holds up its process's exit or exec."""
+    with contextlib.suppress(ChildProcessError):
+        os.waitid(os.P_PID, tid, os.WEXITED | os.WNOHANG | WAIT_ALL)
+
+
+class Hold:
+    """Threads of one process that are stopped, with their registers."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self.stopped: dict[Thread, Registers] = {}
+        self._seized: dict[int, Thread] = {}
+
+    def stop(self, tids: Iterable[int]) -> None:
+        """Passes over those that have ended."""
+        deadline = time.monotonic() + STOP_PATIENCE_SECONDS
+        for thread in [thread for tid in tids if (thread := self._seize(tid))]:
+            with contextlib.suppress(ProcessLookupError):
+                thread.await_stop(deadline)
+                self.stopped[thread] = thread.undo_interruption()
+
+    def stop_all(self) -> None:
+        while new := [tid for tid in procfs.live_threads(self.pid) if tid not in self._seized]:
+            self.stop(new)
+
+    def _seize(self, tid: int) -> Thread | None:
+        try:
+            thread = self._seized[tid] = Thread(tid)
+            thread.interrupt()
+        except ProcessLookupError:
+            return None
+        except PermissionError:
+            if procfs.has_ended(tid):
+                return None
+            raise
+        return thread
+
+    def _release(self) -> None:
+        for thread in self._seized.values():
+            with contextlib.suppress(ProcessLookupError):
+                if thread not in self.stopped and thread.has_stopped():
+                    thread.undo_interruption()
+                thread.release()
+
+    def run(self, work: Callable[["Hold"], Result]) -> Result:
+        """Call `work`, and release every thread.
+
+        It gets a tracer thread of its own, whose end is the only way to let go of a thread that has not stopped.
+        """
+        result: Future[Result] = Future()
+
+        def trace() -> None:
+            try:
+                result.set_result(work(self))
+            except Exception as error:
+                result.set_exception(error)
+            finally:
+                self._release()
+
+        suspend = signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # Ctrl-Z now would freeze the process too
+        tracer = threading.Thread(target=trace, daemon=True)
+        tracer.start()
+        while tracer.is_alive():
+            tracer.join(STOP_PATIENCE_SECONDS)
+            # An exec waits for its other threads to be reaped, and a seize waits for the exec.
+            for tid in filter(procfs.has_ended, list(self._seized) if tracer.is_alive() else ()):
+                reap(tid)
+        signal.signal(signal.SIGTSTP, suspend)
+        return result.result()

@@ -1,0 +1,156 @@
+"""One attach, from joining a process and its children to leaving them."""
+
+import contextlib
+import functools
+import math
+import os
+import signal
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+import psutil
+
+from libtrace.capture.header import begin_trace
+from libtrace.capture.interface import AttachOptions, FileSink
+from libtrace.capture.linux import procfs
+from libtrace.capture.linux.admission import Admission, describe_start, live_thread
+from libtrace.capture.linux.attach.ending import Ending
+from libtrace.capture.linux.attach.errands import Errand, Errands
+from libtrace.capture.linux.attach.obstacles import has_python, require_attachable
+from libtrace.capture.linux.attach.ptrace import NotNow
+from libtrace.capture.linux.built_files import preloadable_recorder
+from libtrace.capture.linux.protocol import Ticket
+from libtrace.capture.linux.server import Server, listen
+from libtrace.errors import CannotTrace
+from libtrace.tracefile import TraceFile
+
+LEAVING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+SAFE_MOMENT_SECONDS = 5
+LEAVING_SECONDS = 0.5
+RETRY_SECONDS = 0.005
+CHILD_SEARCHES = 2
+THREADS_ADOPTED = 256  # as many as there are signal stacks
+
+Result = TypeVar("Result")
+
+
+def _at_a_safe_moment(attempt: Callable[[], Result], seconds: float, gives_up: Callable[[], bool] = bool) -> Result:
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return attempt()
+        except NotNow as reason:
+            if gives_up():
+                raise CannotTrace("libtrace was interrupted", remedy="The process was left as it was.") from None
+            if time.monotonic() > deadline:
+                problem = f"no safe moment came within {seconds:g} s: {reason}"
+                raise CannotTrace(problem, remedy="Try again later, or start it with `libtrace run`.") from None
+        time.sleep(RETRY_SECONDS)
+
+
+def _descendants(pid: int) -> Iterator[tuple[int, int]]:
+    """Each with its parent, and after it."""
+    with contextlib.suppress(psutil.Error):
+        for child in psutil.Process(pid).children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                yield child.pid, child.ppid()
+
+
+class LinuxAttachment:
+    """Raises CannotTrace if the process itself cannot be joined. A child that cannot is noted in the trace."""
+
+    def __init__(self, options: AttachOptions, trace: TraceFile, files: FileSink) -> None:
+        self._options, self._trace = options, trace
+        self._is_interrupted = False
+        for number in LEAVING_SIGNALS:
+            signal.signal(number, self._interrupt)
+        _at_a_safe_moment(functools.partial(require_attachable, options.pid), LEAVING_SECONDS)
+        ticket = Ticket(options.children, attached_pid=options.pid)
+        self._admission = Admission(options, trace, preloadable_recorder(), options.pid)
+        self._admission.prepare()  # no process is held for this
+        self._errands = Errands(ticket)
+        self._server = Server(listen(ticket), ticket, trace, files, self._admission)
+        self._join_root()
+        self._deadline = time.monotonic() + (math.inf if options.duration is None else options.duration)
+        for pid in self._join_children():
+            self._adopt_threads(pid)
+
+    def _interrupt(self, *_: object) -> None:
+        self._is_interrupted = True
+
+    def _join(self, pid: int, before_start: Callable[[], None] = lambda: None) -> bool:
+        def attempt() -> bool:
+            require_attachable(pid)
+            try:
+                return self._errands.start(pid, before_start)
+            except OSError as error:  # the next attempt tells whether it has ended, or what has changed
+                raise NotNow(f"ptrace failed ({error.strerror or 'it was starting another program'})") from None
+
+        return _at_a_safe_moment(attempt, SAFE_MOMENT_SECONDS, lambda: self._is_interrupted)
+
+    def _join_root(self) -> None:
+        pid = self._options.pid
+        self._ending = Ending(pid)
+
+        @functools.cache
+        def begin() -> None:
+            with contextlib.suppress(psutil.Error):
+                process = live_thread(pid)
+                begin_trace(self._trace, self._options, pid, process.cmdline(), process.cwd())
+
+        if not self._join(pid, begin):
+            raise self._admission.root_refusal or CannotTrace(
+                "it could not reach libtrace", remedy="It may have no descriptor to spare."
+            )
+
+    def _join_children(self) -> list[int]:
+        """Parents come first, so that what they fork from then on has the recorder. The tree is then read again."""
+        joined, seen = [self._options.pid], {os.getpid()}
+        for _ in range(0 if self._options.children == "none" else CHILD_SEARCHES):
+            for child, parent in _descendants(self._options.pid):
+                if child not in seen and not self._is_interrupted:
+                    seen.add(child)
+                    is_fork = parent in joined and procfs.same_program(child, parent)
+                    if (is_fork or self._options.children == "all" or has_python(child)) and self._join_child(child):
+                        joined.append(child)
+        return joined
+
+    def _join_child(self, pid: int) -> bool:
+        try:
+            return self._join(pid)
+        except CannotTrace as refusal:
+            with contextlib.suppress(psutil.NoSuchProcess, OSError):
+                if procfs.is_running(pid) and not self._is_interrupted:
+                    self._trace.append(describe_start(psutil.Process(pid), self._options.pid))
+                    self._admission.refuse(pid, refusal)
+            return False
+
+    def _adopt_threads(self, pid: int) -> None:
+        """Each gets a signal stack, and has its start routine noted. A thread can only do these for itself."""
+        for tid in procfs.live_threads(pid)[1 : 1 + THREADS_ADOPTED]:
+            if not self._must_leave():
+                with contextlib.suppress(NotNow, CannotTrace, OSError):
+                    self._errands.send_thread(pid, tid, Errand.ADOPT_THREAD)
+
+    def _must_leave(self) -> bool:
+        return self._is_interrupted or time.monotonic() >= self._deadline
+
+    def wait(self, seconds: float) -> bool:
+        return self._ending.wait(max(0, min(seconds, self._deadline - time.monotonic()))) or self._must_leave()
+
+    def still_running(self, pids: Iterable[int]) -> list[int]:
+        return [pid for pid in pids if procfs.is_running(pid)]
+
+    def stop(self, recorded: Iterable[int]) -> None:
+        # One that cannot be visited goes quiet by itself once the server has stopped, but without a last check.
+        for pid in self.still_running({self._options.pid, *recorded}):
+            with contextlib.suppress(CannotTrace, OSError):
+                _at_a_safe_moment(functools.partial(self._leave, pid), LEAVING_SECONDS)
+        self._server.stop()
+        if self._ending.wait(0):
+            self._trace.append(self._ending.describe())
+
+    def _leave(self, pid: int) -> None:
+        for tid in procfs.live_threads(pid)[:1]:
+            self._errands.send_thread(pid, tid, Errand.LEAVE)

@@ -1,0 +1,27 @@
+"""What `attach` shows on a terminal while it records."""
+
+import sys
+
+from libtrace.analysis.progress import Progress
+from libtrace.cli.output import style_for, tell, write_stderr
+from libtrace.events import Event
+from libtrace.model import Run
+from libtrace.model.run import Outcome
+from libtrace.render.text import render_happenings
+from libtrace.render.words import command_line, counted
+
+
+class LiveView:
+    def __init__(self) -> None:
+        self._progress = Progress()
+        self._has_greeted = False
+
+    def show(self, run: Run, applied: list[tuple[Event, Outcome]]) -> None:
+        if run.processes and not self._has_greeted:
+            self._has_greeted, root = True, run.processes[0]
+            earlier = [library for library in root.lifetimes if library.before_attach and not library.is_program]
+            loaded = counted(len(earlier), "library", "libraries")
+            tell(
+                f"recording {command_line(list(root.argv))} (pid {root.pid}), with {loaded}. Ctrl-C leaves it running."
+            )
+        write_stderr(render_happenings(self._progress.advance(run, applied), style_for(sys.stderr)))

@@ -1,0 +1,94 @@
+"""The real traces that `doctor` takes. Each returns what is in the way, or None if all was recorded."""
+
+import functools
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from libtrace.analysis import analyze_paths
+from libtrace.errors import LibtraceError
+
+LIBTRACE = (sys.executable, "-m", "libtrace")
+PATIENCE_SECONDS = 60
+PROGRAM = """
+import _ctypes, ctypes, sys
+print("ready", flush=True)
+sys.stdin.read()
+_ctypes.dlclose(ctypes.CDLL(sys.argv[1])._handle)
+print("done")
+"""
+
+
+def _in_own_folder(trial: Callable[[Path, list[str]], str | None]) -> Callable[[str], str | None]:
+    @functools.wraps(trial)
+    def run(library: str) -> str | None:
+        try:
+            with tempfile.TemporaryDirectory(prefix="libtrace-doctor-") as folder:
+                return trial(Path(folder, "trace.jsonl"), [sys.executable, "-I", "-c", PROGRAM, library])
+        except subprocess.TimeoutExpired:
+            return f"it hung for {PATIENCE_SECONDS} s. Please report this."
+        except OSError as error:
+            return f"the trial could not be set up ({error}). Set TMPDIR to a folder that you can write to."
+        except LibtraceError as error:
+            return f"{error}. {error.remedy}"
+
+    return run
+
+
+@_in_own_folder
+def try_run(trace: Path, program: list[str]) -> str | None:
+    command = [*LIBTRACE, "run", "-q", "-o", str(trace), *program]
+    done = subprocess.run(command, input="", capture_output=True, text=True, timeout=PATIENCE_SECONDS, check=False)
+    return _complaint(done.returncode, done.stderr) or _shortcoming(trace, program[-1], done.stdout)
+
+
+@_in_own_folder
+def try_attach(trace: Path, program: list[str]) -> str | None:
+    """Between two siblings: ptrace_scope would let libtrace attach to a child of its own."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(program, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True) as target:
+        greeting = target.stdout.readline() if target.stdout else ""
+        command = [*LIBTRACE, "attach", "-q", "-o", str(trace), str(target.pid)]
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=pipe, text=True) as host:
+            try:
+                deadline = time.monotonic() + PATIENCE_SECONDS
+                while host.poll() is None and not _is_recording(trace) and time.monotonic() < deadline:
+                    time.sleep(0.01)
+                output = greeting + target.communicate(timeout=PATIENCE_SECONDS)[0]
+                said = host.communicate(timeout=PATIENCE_SECONDS)[1]
+            finally:
+                host.kill()
+                target.kill()
+    # The trial's own pid would mean nothing to the reader.
+    said = re.sub(rf"\b{target.pid}\b", "PID", said).replace("cannot attach to PID: ", "")
+    return _complaint(host.returncode, said) or _shortcoming(trace, program[-1], output)
+
+
+def _is_recording(trace: Path) -> bool:
+    try:
+        return b'"type":"recording"' in trace.read_bytes()
+    except FileNotFoundError:
+        return False
+
+
+def _complaint(status: int, said: str) -> str | None:
+    lines = said.strip().splitlines()
+    if own := [line.removeprefix("libtrace: ") for line in lines if line.startswith("libtrace: ")]:
+        return own[0]
+    return f"the trial ended with status {status}: {''.join(lines[-1:]) or 'no message'}" if status else None
+
+
+def _shortcoming(trace: Path, library: str, output: str) -> str | None:
+    report = analyze_paths([trace])
+    if report.findings:
+        return f"{report.findings[0].message}. {report.findings[0].fix or ''}".strip()
+    if output.split() != ["ready", "done"]:
+        return "the trial's program did not run to its end. Please report this."
+    sites = [(each.load_site, each.unload_site) for each in report.processes[0].libraries if each.name == library]
+    if not any(all(site and site.startswith("<string>:") for site in pair) for pair in sites):
+        return f"the load and unload of {library} were not recorded with their Python lines. Please report this."
+    return None
