@@ -30,7 +30,17 @@ print(longest_pause(1), flush=True)
 print(longest_pause(60), flush=True)
 """
 THREADS = "for _ in range(100): threading.Thread(target=time.sleep, args=[60], daemon=True).start()"
-WORK = {"plain Python": "", "PyTorch loaded": "import torch", "PyTorch and 100 threads": f"import torch\n{THREADS}"}
+LIBRARIES = """
+import mmap, shutil, tempfile
+folder = tempfile.TemporaryDirectory()
+for number in range(300): ctypes.CDLL(shutil.copy(torch._C.__file__, f"{folder.name}/{number}.so"))
+shared = [mmap.mmap(-1, 4096) for _ in range(5000)]
+"""
+WORK = {
+    "plain Python": "",
+    "PyTorch": "import torch",
+    "PyTorch, 100 threads, 300 more libraries, 5,000 more mappings": f"import torch\n{THREADS}\n{LIBRARIES}",
+}
 
 
 def one_round(python, set_up, trace):
@@ -60,9 +70,7 @@ def main():
         starts, alone, held = zip(*rounds, strict=True)
         print(f"{name}: recording after {statistics.median(starts):.2f} s, at most {max(starts):.2f} s")
         ratio = statistics.median(held) / statistics.median(alone)
-        print(
-            f"  longest pause {statistics.median(held):.0f} ms, at most {max(held):.0f} ms; {ratio:.0f} times that alone"
-        )
+        print(f"  longest pause {statistics.median(held):.0f} ms, at most {max(held):.0f} ms; ratio {ratio:.0f}")
         missed |= max(starts) > START_TARGET_SECONDS or max(held) > HOLD_TARGET_MILLISECONDS
     return missed
 

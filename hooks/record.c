@@ -75,15 +75,15 @@ static void put_key(Record *record, const char *key) {
   put_raw(record, "\":");
 }
 
-static void give_back_buffer(int buffer) {
-  atomic_swap_if(&record_pool.taken[buffer], 1, 0);
+void record_drop(Record *record) {
+  atomic_swap_if(&record_pool.taken[record->buffer], 1, 0);
   if (!record_pool.active) close_if_idle();
 }
 
 bool record_begin(Record *record, const char *type) {
   if (!records_active() || (record->buffer = take_buffer()) < 0) return false;
   if (!record_pool.active) {
-    give_back_buffer(record->buffer);
+    record_drop(record);
     return false;
   }
   record->scratch = (u8 *)record_pool.buffers + record->buffer * BUFFER_SIZE;
@@ -102,7 +102,13 @@ void record_end(Record *record) {
   record_close(record, '}');
   record->text[record->length++] = '\n';
   platform_append(record->text, record->length);
-  give_back_buffer(record->buffer);
+  record_drop(record);
+}
+
+/* Ends the line, and starts another with the same first bytes. All go out in one write. */
+void record_another(Record *record, uptr shared_length) {
+  put_raw(record, "}\n");
+  for (uptr at = 0; at < shared_length; at++) put_byte(record, record->text[at]);
 }
 
 void record_bare(const char *type) {

@@ -35,6 +35,8 @@ bool records_active(void);
 void records_release_buffers(void);
 bool record_begin(Record *record, const char *type);
 void record_end(Record *record);
+void record_drop(Record *record);
+void record_another(Record *record, uptr shared_length);
 void record_bare(const char *type);
 bool record_has_room(const Record *record);
 void record_number(Record *record, const char *key, u64 number);

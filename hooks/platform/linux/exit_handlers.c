@@ -44,33 +44,34 @@ uptr exit_handler_limit(void) { return exit_handlers.limit; }
 
 uptr pending_exit_handler(uptr id) { return exit_handlers.slots[id].function; }
 
-static bool begin_handler_record(Record *record, const ExitHandler *handler) {
-  if (!record_begin(record, "handler")) return false;
+static void describe_handler(Record *record, const ExitHandler *handler) {
   record_number(record, "id", handler - exit_handlers.slots);
   record_text(record, "kind", handler->kind);
   record_number(record, "function", handler->function);
-  return true;
-}
-
-static void record_earlier_handler(const ExitHandler *handler) {
-  Record record;
-  if (!begin_handler_record(&record, handler)) return;
-  record_flag(&record, "before_attach", true);
-  record_end(&record);
-  platform_mark_change(record.time);
 }
 
 /* Returns the id that its thunk is to give, or -1. */
 i64 exit_handler_adopt(uptr function, const char *kind) {
   ExitHandler *handler = take_handler_slot(function, 0, kind);
-  if (handler) record_earlier_handler(handler);
   return handler ? handler - exit_handlers.slots : -1;
 }
 
-/* Those that an earlier recording has seen. */
+/* At an attach. PyTorch has thousands, and the program is held meanwhile, so one write carries many. */
 void exit_handlers_record_pending(void) {
-  for (uptr id = 0; id < exit_handlers.limit; id++)
-    if (exit_handlers.slots[id].function) record_earlier_handler(&exit_handlers.slots[id]);
+  Record record;
+  for (uptr id = 0; id < exit_handlers.limit && record_begin(&record, "handler");) {
+    uptr heading = record.length;
+    for (bool is_first = true; id < exit_handlers.limit && record_has_room(&record); id++) {
+      if (!exit_handlers.slots[id].function) continue;
+      if (!is_first) record_another(&record, heading);
+      is_first = false;
+      describe_handler(&record, &exit_handlers.slots[id]);
+      record_flag(&record, "before_attach", true);
+    }
+    if (record.length == heading) record_drop(&record);
+    else record_end(&record);
+    platform_mark_change(record.time);
+  }
 }
 
 /* Returns NULL if the handler is to be registered as it is. */
@@ -78,7 +79,8 @@ static ExitHandler *record_registration(const Call *call, const char *kind) {
   Record record;
   uptr function = call->registers[RDI];
   ExitHandler *handler = function && records_active() ? take_handler_slot(function, call->registers[RSI], kind) : NULL;
-  if (!handler || !begin_handler_record(&record, handler)) return handler;
+  if (!handler || !record_begin(&record, "handler")) return handler;
+  describe_handler(&record, handler);
   record_caller(&record, call);
   /* One import can register thousands, all from the same line. */
   u64 stack = python_stack_fingerprint(),

@@ -89,7 +89,6 @@ static void adopt_python_handlers(void) {
 }
 
 void adopt_exit_handlers(void) {
-  exit_handlers_record_pending();
   if (!thunks && !(thunks = platform_reserve(THUNKS_SIZE))) return;
   if (SYSCALL(SYS_MPROTECT, thunks, THUNKS_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC) < 0) return;
   *(uptr *)thunks = adopted_handler_entry;

@@ -42,6 +42,7 @@ static int start(const Errand *errand) {
   if (has_started) {
     adopt_callbacks();
     adopt_exit_handlers();
+    exit_handlers_record_pending();
   }
   recorder_finish_start();
   return has_started ? DONE : REFUSED;

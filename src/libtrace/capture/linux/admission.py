@@ -93,18 +93,13 @@ def _program_name(process: psutil.Process) -> str | None:
     return None
 
 
-def live_thread(pid: int) -> psutil.Process:
-    """A main thread that has ended shows nothing of its process."""
-    return psutil.Process(next(iter(procfs.live_threads(pid)), pid))
-
-
 def describe_start(process: psutil.Process, root: int, *, skipped: bool = False) -> events.Start:
     start = events.Start(pid=process.pid, skipped=skipped)
     with contextlib.suppress(psutil.AccessDenied):
         ancestors = [parent.pid for parent in process.parents()]
         start.ancestors = tuple(ancestors[: ancestors.index(root) + 1] if root in ancestors else ())
         start.born = procfs.birth(process.pid)
-        thread = live_thread(process.pid)
+        thread = psutil.Process(procfs.live_thread(process.pid))
         start.argv = tuple(mask_arguments(thread.cmdline()))
         start.cwd = readable(thread.cwd())
         start.environment = recorded_environment(_without_gate(thread.environ()))

@@ -57,6 +57,11 @@ def live_threads(pid: int) -> list[int]:
     return [tid for tid in threads(pid) if tid != pid or not has_ended(tid)]
 
 
+def live_thread(pid: int) -> int:
+    """A main thread that has ended shows nothing of its process, so another may have to stand for it."""
+    return next(iter(live_threads(pid)), pid)
+
+
 def is_running(pid: int) -> bool:
     return bool(live_threads(pid))
 

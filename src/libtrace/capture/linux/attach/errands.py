@@ -6,9 +6,10 @@ import mmap
 import struct
 from collections.abc import Callable, Iterator
 
+from libtrace.capture.linux import procfs
 from libtrace.capture.linux.attach.excursion import Excursions
 from libtrace.capture.linux.attach.image import RecorderImage
-from libtrace.capture.linux.attach.memory import Memory, is_libc
+from libtrace.capture.linux.attach.memory import Layout, Memory, is_libc
 from libtrace.capture.linux.attach.ptrace import Faulted, Hold, NotNow
 from libtrace.capture.linux.protocol import SEALED_CODE, Ticket
 from libtrace.errors import CannotTrace
@@ -99,21 +100,22 @@ class Errands:
         self._image = RecorderImage()
 
     @contextlib.contextmanager
-    def _memory_of(self, hold: Hold) -> Iterator[Memory]:
+    def _visiting(self, hold: Hold, layout: Layout) -> Iterator[_Visit]:
         if not hold.stopped:
             raise ProcessLookupError
-        with contextlib.closing(Memory(next(iter(hold.stopped)).tid)) as memory:
-            yield memory
+        with contextlib.closing(Memory(next(iter(hold.stopped)).tid, layout)) as memory:
+            yield _Visit(hold, memory, self._image, self._ticket)
 
     def start(self, pid: int, before_start: Callable[[], None]) -> bool:
         """Return whether its recorder runs. If it does not, it has told the host why."""
+        layout = Layout.read(procfs.live_thread(pid))
+        if not any(map(is_libc, layout.code)):
+            raise NotNow("it had not loaded glibc")
 
         def work(hold: Hold) -> bool:
             hold.stop_all()
-            with self._memory_of(hold) as memory:
-                if not any(map(is_libc, memory.mappings)):
-                    raise NotNow("it had not loaded glibc")
-                return self._start(_Visit(hold, memory, self._image, self._ticket), before_start)
+            with self._visiting(hold, layout) as visit:
+                return self._start(visit, before_start)
 
         return Hold(pid).run(work)
 
@@ -133,16 +135,19 @@ class Errands:
         before_start()
         return outcome == Outcome.RECORDING_FOR_US or visit.send(Errand.START) == Outcome.DONE
 
-    def send_thread(self, pid: int, tid: int, errand: Errand) -> None:
-        """The other threads run on meanwhile. A process without this recorder is not touched."""
-        with contextlib.closing(Memory(tid)) as memory:
-            if self._image.find_in(memory) is None:
-                return
+    def find_recorder(self, pid: int) -> Layout | None:
+        """None if it has none, as when its pid has gone to another process, which must not be touched."""
+        tid = procfs.live_thread(pid)
+        layout = Layout.read(tid)
+        with contextlib.closing(Memory(tid, layout)) as memory:
+            return None if self._image.find_in(memory) is None else layout
+
+    def send_thread(self, pid: int, tid: int, layout: Layout, errand: Errand) -> None:
+        """The other threads run on meanwhile."""
 
         def work(hold: Hold) -> None:
             hold.stop([tid])
-            with self._memory_of(hold) as memory:
-                visit = _Visit(hold, memory, self._image, self._ticket)
+            with self._visiting(hold, layout) as visit:
                 if visit.base is not None:
                     visit.send(errand)
 

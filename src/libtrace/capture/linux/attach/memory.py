@@ -1,6 +1,8 @@
 """The address space of another process."""
 
+import contextlib
 import os
+import re
 import struct
 from pathlib import Path
 from typing import NamedTuple
@@ -8,14 +10,14 @@ from typing import NamedTuple
 PAGE_SIZE = 4096
 AT_PHDR, AT_BASE = 3, 7
 PT_LOAD, PF_X = 1, 1
-ELF_HEADER = struct.Struct("<32xQ16xH")
+ELF_HEADER = struct.Struct("<4s28xQ16xH")
 SEGMENT = struct.Struct("<IIQQQQQQ")
+CODE_MAPPING = re.compile(rb"\n(\w+)-(\w+) ..x. (\w+) \S+ \d+ *(.*)")
 
 
 class Mapping(NamedTuple):
     start: int
     end: int
-    is_code: bool
     offset: int
     path: str
 
@@ -24,13 +26,25 @@ class Mapping(NamedTuple):
         return os.path.basename(self.path)
 
 
+class Layout(NamedTuple):
+    """Read before a process is held, since that is slow. `auxv` tells whether it is still the same program."""
+
+    auxv: bytes
+    code: list[Mapping]
+
+    @classmethod
+    def read(cls, tid: int) -> "Layout":
+        return cls(_read_auxv(tid), code_mappings(tid))
+
+
 class Memory:
     """Reached through one thread, as a main thread that has ended shows none. Raises OSError."""
 
-    def __init__(self, tid: int) -> None:
-        self._tid = tid
+    def __init__(self, tid: int, layout: Layout) -> None:
+        if _read_auxv(tid) != layout.auxv:
+            raise ProcessLookupError
+        self._tid, self._auxv, self.code = tid, layout.auxv, layout.code
         self._file = open(f"/proc/{tid}/mem", "r+b", buffering=0)  # noqa: SIM115
-        self.mappings = read_mappings(tid)
 
     def close(self) -> None:
         self._file.close()
@@ -49,43 +63,40 @@ class Memory:
             raise ProcessLookupError
 
     def loader_base(self) -> int:
-        values = dict(struct.iter_unpack("<QQ", Path(f"/proc/{self._tid}/auxv").read_bytes()))
+        values = dict(struct.iter_unpack("<QQ", self._auxv))
         # With no interpreter, the loader was run as the program.
         return int(values.get(AT_BASE) or values.get(AT_PHDR, 0) & -PAGE_SIZE)
 
     def spare_code(self, size: int) -> int | None:
         """Executable memory that nothing uses: the end of a page of code, in a file that is never unloaded."""
         program = os.readlink(f"/proc/{self._tid}/exe")
-        for first in self.mappings:
-            if first.offset == 0 and (is_libc(first) or first.name.startswith("ld-") or first.path == program):
-                for end in self._code_ends(first):
-                    if -end % PAGE_SIZE >= size:
-                        return end + -end % PAGE_SIZE - size
+        for mapping in self.code:
+            is_permanent = is_libc(mapping) or mapping.name.startswith("ld-") or mapping.path == program
+            if is_permanent and (end := self._end_of_code(mapping)) and mapping.end - end >= size:
+                return mapping.end - size
         return None
 
-    def _code_ends(self, first: Mapping) -> list[int]:
-        if self.read(first.start, 4) != b"\x7fELF":
-            return []
-        table, count = ELF_HEADER.unpack(self.read(first.start, ELF_HEADER.size))
-        headers = SEGMENT.iter_unpack(self.read(first.start + table, count * SEGMENT.size))
-        loads = [(flags, address, size) for kind, flags, _, address, _, _, size, _ in headers if kind == PT_LOAD]
-        base = first.start - (loads[0][1] & -PAGE_SIZE)
-        ends = [base + address + size for flags, address, size in loads if flags & PF_X]
-        # A program may also have mapped the file as data.
-        return [
-            end
-            for end in ends
-            if any(m.is_code and m.path == first.path and m.start < end <= m.end for m in self.mappings)
-        ]
+    def _end_of_code(self, mapping: Mapping) -> int | None:
+        """None unless the file is laid out in memory as on disk up to here, as the C library always is."""
+        header = mapping.start - mapping.offset
+        with contextlib.suppress(OSError):
+            magic, table, count = ELF_HEADER.unpack(self.read(header, ELF_HEADER.size))
+            segments = self.read(header + table, count * SEGMENT.size) if magic == b"\x7fELF" else b""
+            for kind, flags, offset, _, _, _, size, _ in SEGMENT.iter_unpack(segments):
+                if kind == PT_LOAD and flags & PF_X and 0 <= mapping.end - (header + offset + size) < PAGE_SIZE:
+                    return int(header + offset + size)
+        return None
 
 
-def read_mappings(tid: int) -> list[Mapping]:
-    mappings = []
-    for line in os.fsdecode(Path(f"/proc/{tid}/maps").read_bytes()).split("\n")[:-1]:
-        addresses, rights, offset, _, _, *path = line.split(maxsplit=5)
-        start, _, end = addresses.partition("-")
-        mappings.append(Mapping(int(start, 16), int(end, 16), "x" in rights, int(offset, 16), "".join(path)))
-    return mappings
+def _read_auxv(tid: int) -> bytes:
+    return Path(f"/proc/{tid}/auxv").read_bytes()
+
+
+def code_mappings(tid: int) -> list[Mapping]:
+    lines = CODE_MAPPING.findall(b"\n" + Path(f"/proc/{tid}/maps").read_bytes())
+    return [
+        Mapping(int(start, 16), int(end, 16), int(offset, 16), os.fsdecode(path)) for start, end, offset, path in lines
+    ]
 
 
 def is_libc(mapping: Mapping) -> bool:

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 from libtrace.capture.linux import procfs
-from libtrace.capture.linux.attach.memory import is_libc, read_mappings
+from libtrace.capture.linux.attach.memory import code_mappings, is_libc
 from libtrace.capture.linux.attach.ptrace import NotNow
 from libtrace.errors import CannotTrace
 
@@ -40,7 +40,7 @@ def describe_rights() -> str:
 def has_python(pid: int) -> bool:
     """By the names of its files, or of its program where those cannot be read."""
     with contextlib.suppress(OSError):
-        if any(each.is_code and PYTHON_FILE.search(each.name) for each in read_mappings(pid)):
+        if any(PYTHON_FILE.search(each.name) for each in code_mappings(pid)):
             return True
     with contextlib.suppress(OSError):
         return procfs.status(pid)["Name"].startswith("python")
@@ -51,13 +51,13 @@ def require_attachable(pid: int) -> None:
     """Raises CannotTrace, or NotNow."""
     try:
         _require_alive(pid)
-        tid = procfs.live_threads(pid)[0]
+        tid = procfs.live_thread(pid)
         status = procfs.status(tid)
         _require_free(pid, status)
         _require_rights(pid, tid, status)
         _require_same_world(tid, status)
         _require_glibc(tid)
-    except (FileNotFoundError, ProcessLookupError, IndexError):
+    except (FileNotFoundError, ProcessLookupError):
         raise CannotTrace("there is no such process", remedy="Look its pid up with ps or pgrep.") from None
 
 
@@ -127,7 +127,7 @@ def _require_same_world(tid: int, status: dict[str, str]) -> None:
 
 def _require_glibc(tid: int) -> None:
     """A program that has only just started has glibc's loader, and no libc yet."""
-    mappings = read_mappings(tid)
+    mappings = code_mappings(tid)
     if procfs.is_kernel_thread(tid):
         raise CannotTrace("it is a kernel thread", remedy="Look the program's pid up with ps or pgrep.")
     if not any(map(is_libc, mappings)) and procfs.is_between_programs(tid):

@@ -5,6 +5,7 @@ import functools
 import math
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -14,7 +15,7 @@ import psutil
 from libtrace.capture.header import begin_trace
 from libtrace.capture.interface import AttachOptions, FileSink
 from libtrace.capture.linux import procfs
-from libtrace.capture.linux.admission import Admission, describe_start, live_thread
+from libtrace.capture.linux.admission import Admission, describe_start
 from libtrace.capture.linux.attach.ending import Ending
 from libtrace.capture.linux.attach.errands import Errand, Errands
 from libtrace.capture.linux.attach.obstacles import has_python, require_attachable
@@ -29,6 +30,7 @@ LEAVING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 SAFE_MOMENT_SECONDS = 5
 LEAVING_SECONDS = 0.5
 RETRY_SECONDS = 0.005
+THREAD_SWITCH_SECONDS = 0.0002  # a held process waits for whichever of our threads waits for the GIL
 CHILD_SEARCHES = 2
 THREADS_ADOPTED = 256  # as many as there are signal stacks
 
@@ -62,13 +64,14 @@ class LinuxAttachment:
 
     def __init__(self, options: AttachOptions, trace: TraceFile, files: FileSink) -> None:
         self._options, self._trace = options, trace
-        self._is_interrupted = False
+        self._is_interrupted = self._has_begun = False
         for number in LEAVING_SIGNALS:
             signal.signal(number, self._interrupt)
         _at_a_safe_moment(functools.partial(require_attachable, options.pid), LEAVING_SECONDS)
         ticket = Ticket(options.children, attached_pid=options.pid)
         self._admission = Admission(options, trace, preloadable_recorder(), options.pid)
         self._admission.prepare()  # no process is held for this
+        sys.setswitchinterval(THREAD_SWITCH_SECONDS)
         self._errands = Errands(ticket)
         self._server = Server(listen(ticket), ticket, trace, files, self._admission)
         self._join_root()
@@ -90,19 +93,26 @@ class LinuxAttachment:
         return _at_a_safe_moment(attempt, SAFE_MOMENT_SECONDS, lambda: self._is_interrupted)
 
     def _join_root(self) -> None:
-        pid = self._options.pid
-        self._ending = Ending(pid)
+        self._ending = Ending(self._options.pid)
+        try:
+            has_started = self._join(self._options.pid, self._begin_trace)
+        except CannotTrace:
+            if self._has_begun and self._ending.wait(RETRY_SECONDS):
+                return  # it ended just as it was joined, which the trace shows
+            raise
+        if not has_started:
+            unreached = CannotTrace("it could not reach libtrace", remedy="It may have no descriptor to spare.")
+            raise self._admission.root_refusal or unreached
 
-        @functools.cache
-        def begin() -> None:
-            with contextlib.suppress(psutil.Error):
-                process = live_thread(pid)
-                begin_trace(self._trace, self._options, pid, process.cmdline(), process.cwd())
-
-        if not self._join(pid, begin):
-            raise self._admission.root_refusal or CannotTrace(
-                "it could not reach libtrace", remedy="It may have no descriptor to spare."
-            )
+    def _begin_trace(self) -> None:
+        """Left until the last moment, so that a refusal overwrites no file."""
+        if not self._has_begun:
+            try:
+                process = psutil.Process(procfs.live_thread(self._options.pid))
+                begin_trace(self._trace, self._options, self._options.pid, process.cmdline(), process.cwd())
+            except psutil.Error:
+                raise ProcessLookupError from None
+            self._has_begun = True
 
     def _join_children(self) -> list[int]:
         """Parents come first, so that what they fork from then on has the recorder. The tree is then read again."""
@@ -128,10 +138,12 @@ class LinuxAttachment:
 
     def _adopt_threads(self, pid: int) -> None:
         """Each gets a signal stack, and has its start routine noted. A thread can only do these for itself."""
-        for tid in procfs.live_threads(pid)[1 : 1 + THREADS_ADOPTED]:
-            if not self._must_leave():
-                with contextlib.suppress(NotNow, CannotTrace, OSError):
-                    self._errands.send_thread(pid, tid, Errand.ADOPT_THREAD)
+        with contextlib.suppress(OSError):
+            layout = self._errands.find_recorder(pid)
+            for tid in procfs.live_threads(pid)[:THREADS_ADOPTED]:
+                if layout and tid != pid and not self._must_leave():
+                    with contextlib.suppress(NotNow, CannotTrace, OSError):
+                        self._errands.send_thread(pid, tid, layout, Errand.ADOPT_THREAD)
 
     def _must_leave(self) -> bool:
         return self._is_interrupted or time.monotonic() >= self._deadline
@@ -152,5 +164,5 @@ class LinuxAttachment:
             self._trace.append(self._ending.describe())
 
     def _leave(self, pid: int) -> None:
-        for tid in procfs.live_threads(pid)[:1]:
-            self._errands.send_thread(pid, tid, Errand.LEAVE)
+        if layout := self._errands.find_recorder(pid):
+            self._errands.send_thread(pid, procfs.live_thread(pid), layout, Errand.LEAVE)
