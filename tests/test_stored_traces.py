@@ -1,0 +1,40 @@
+"""Traces that each version of the format has stored. They are never rewritten, and must always open whole."""
+
+import json
+
+import pytest
+from lab import ROOT
+
+import libtrace
+from libtrace.events import FORMAT_VERSION
+from libtrace.findings import Holder
+from libtrace.tracefile import read_trace
+
+STORED = ROOT / "tests" / "traces"
+
+
+def test_present_version_has_stored_traces():
+    assert list(STORED.glob("{}.{}-*.jsonl".format(*FORMAT_VERSION)))
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.jsonl")), ids=lambda path: path.name)
+def test_every_record_and_field_is_still_read(path):
+    records = [json.loads(line) for line in path.read_bytes().splitlines()]
+    for record, event in zip(records, read_trace(path), strict=True):
+        assert set(record) - {"type"} <= set(event.__struct_fields__), record
+
+
+def test_run_of_version_1_0():
+    report = libtrace.analyze(STORED / "1.0-run.jsonl")
+    [finding] = report.findings
+    assert (report.complete, report.processes[0].signal, finding.rule) == (True, "SIGSEGV", "use-after-unload")
+    assert (finding.symbol, finding.unload_site) == ("jit_release_module", "/job/static_destructor/train.py:14")
+    assert finding.holder == Holder(kind="global", library="libengine.so", symbol="kernel_cache")
+
+
+def test_attach_of_version_1_0():
+    report = libtrace.analyze(STORED / "1.0-attach.jsonl")
+    [finding] = report.findings
+    assert (finding.rule, finding.severity, finding.unload_site) == ("dangling-reference", "warning", "/job/serve.py:6")
+    assert [process.exit for process in report.processes] == [None, 3]
+    assert all(library.before_attach for library in report.processes[0].libraries)
