@@ -5,12 +5,15 @@ import os
 import pty
 import signal
 import sys
+import time
 
 import pytest
 from attaching import ptrace_scope
-from lab import SCRATCH, wait_until
+from lab import KERNEL, SCRATCH, wait_until
 
 from libtrace.findings import Holder
+
+NO_CAPABILITIES = ("setpriv", "--bounding-set=-all", "--inh-caps=-all")
 
 
 def test_earlier_libraries_are_marked_and_later_ones_have_their_lines(lab, targets, kernel, registry):
@@ -250,3 +253,70 @@ def test_terminal_shows_events_as_they_happen(lab, targets, kernel, registry):
     assert "for now, saved, a global of libregistry.so" in shown
     assert attachment.leave().status == 0
     os.close(screen)
+
+
+@pytest.mark.parametrize("user", [(), NO_CAPABILITIES], ids=["as started", "without capabilities"])
+@pytest.mark.parametrize("change", ["os.rename('libother.so', path)", "os.remove(path)", "os.chdir('/')"])
+def test_earlier_library_whose_name_no_longer_leads_to_it(lab, targets, kernel, registry, change, user):
+    if user and os.geteuid():
+        pytest.skip("only root has capabilities to drop")
+    lab.library("other", KERNEL.replace("scale", "other"))
+    source = f"""
+        registry, kernel = load("./libregistry.so"), load(path := "./libkernel.so")
+        registry.keep(kernel.scale)
+        {change}
+        pause()
+        close(kernel._handle); registry.fire(1)
+    """
+    finding = targets.python(source, through=user).attach_to_end().finding
+    assert (finding.path, finding.symbol, finding.access, finding.holder.symbol) == (
+        str(kernel),
+        "scale",
+        "call",
+        "saved",
+    )
+
+
+def test_pointer_to_data_of_an_earlier_library_is_not_proven(lab, targets, registry):
+    lab.library("table", "char table[4096];")
+    run = targets.python("""
+        registry, table = load("./libregistry.so"), load("./libtable.so")
+        registry.keep(ctypes.byref(ctypes.c_char.in_dll(table, "table"), 100))
+        pause(); close(table._handle)
+    """).attach_to_end()
+    assert (run.finding.rule, run.finding.severity) == ("dangling-reference", "note")
+
+
+def test_program_that_the_loader_was_run_for(lab, targets, kernel):
+    app = lab.compile("app", ENGINE, "-ldl", cxx=True)
+    assert targets.program("/lib64/ld-linux-x86-64.so.2", app).attach_to_end().finding.caller.library == "app"
+
+
+def test_child_of_a_shell_that_an_earlier_attach_saw_start(targets):
+    target = targets.python("""
+        import subprocess
+        pause()
+        subprocess.run(["sh", "-c", 'echo ready; read line; "$0" -c "import os; os.abort()"; true', sys.executable])
+    """)
+    if os.geteuid() and ptrace_scope():
+        pytest.skip("ptrace_scope keeps libtrace from the children")
+    first = target.attach()
+    target.go_on().await_pause()
+    first.leave()
+    assert target.attach_to_end("--children", "all", processes=2).finding.cause == "abort"
+
+
+def test_recording_goes_on_in_a_new_network_namespace(lab, targets, kernel):
+    if lab.run("unshare", "-rn", "true").returncode:
+        pytest.skip("this user cannot make namespaces")
+    source = "pause(); assert load(None).unshare(0x50000000) == 0; time.sleep(0.05); load('./libkernel.so')"
+    assert targets.python(source).attach_to_end().libraries("libkernel.so")
+
+
+def test_hang_up_under_nohup_does_not_end_the_recording(targets, kernel):
+    target = targets.python("pause(); load('./libkernel.so')")
+    attachment = target.attach(through=["nohup"])
+    attachment.host.send_signal(signal.SIGHUP)
+    time.sleep(0.3)
+    target.finish()
+    assert attachment.result().libraries("libkernel.so")

@@ -104,6 +104,20 @@ def test_no_safe_moment(lab, targets):
     assert target.finish() == (0, "right\n")
 
 
+@pytest.mark.parametrize(
+    ("limit", "value", "cause"),
+    [("AS", "size + 2**20", "address space"), ("AS", "size + 2**24", "address space"), ("NOFILE", "4", "descriptors")],
+)
+def test_target_at_its_limit(targets, limit, value, cause):
+    target = targets.python(f"""
+        import resource
+        size = int(open("/proc/self/statm").read().split()[0]) * 4096
+        resource.setrlimit(resource.RLIMIT_{limit}, ({value},) * 2); {IDLE}
+    """)
+    assert_refused(target, cause, "prlimit")
+    assert target.finish() == (0, "right\n")
+
+
 def test_static_program(lab, targets):
     source = '#include <stdio.h>\nint main(void) { puts("ready"); fflush(stdout); getchar(); }'
     assert_refused(targets.program(lab.compile("app", source, "-static")), "it is static")

@@ -3,11 +3,13 @@
 import importlib.util
 import os
 import random
+import select
 import signal
 import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 from lab import wait_until
 
@@ -297,3 +299,53 @@ def test_target_that_ends_or_execs_during_the_attach(lab, targets):
         assert run.status == 0, run.stderr
     assert target.finish() == (0, "right\n")
     wait_until(lambda: not os.path.exists(f"/proc/{target.pid}"))
+
+
+def test_blocked_write_and_read_are_not_cut_short(targets):
+    source = """
+        import socket
+        near, far = socket.socketpair()
+        near.send(b"first")
+        thread = threading.Thread(target=lambda: print(far.recv(10, socket.MSG_WAITALL), file=sys.stderr))
+        thread.start()
+        print("ready")
+        print("x" * 1_000_000)
+        near.send(b" half"); thread.join()
+    """
+    target = targets.python(source, env={**os.environ, "PYTHONUNBUFFERED": "1"})
+    for _ in range(2):
+        assert target.start_attach("--duration", "0.1").result().status == 0
+    assert len(target.process.stdout.read()) == 1_000_001
+    assert target.finish() == (0, "b'first half'\n")
+
+
+def test_signals_wake_the_main_thread_of_a_threaded_python(targets):
+    target = targets.python("""
+        threading.Thread(target=time.sleep, args=[999], daemon=True).start()
+        signal.signal(signal.SIGUSR1, lambda *_: os.write(1, b"ready\\n"))
+        os.write(1, b"ready\\n"); time.sleep(999)
+    """)
+    for _ in range(ROUNDS):
+        host = target.start_attach("--duration", "0.1").host
+        while host.poll() is None:
+            # Python itself misses a signal that comes just as it goes back to sleep.
+            wait_until(lambda: psutil.Process(target.pid).status() == psutil.STATUS_SLEEPING)
+            time.sleep(0.005)
+            target.process.send_signal(signal.SIGUSR1)
+            assert select.select([target.process.stdout], [], [], 20)[0]
+            target.await_pause()
+        assert host.returncode == 0
+
+
+def test_target_that_is_stopped_and_continued_meanwhile(targets):
+    target = targets.python("pause(); print('right')")
+    attachment = target.start_attach()
+    while not attachment.trace.exists() or b'"recording"' not in attachment.trace.read_bytes():
+        target.process.send_signal(signal.SIGCONT)
+        assert attachment.host.poll() is None
+        time.sleep(0.005)
+    target.process.send_signal(signal.SIGSTOP)
+    assert attachment.leave().records("detach")
+    wait_until(lambda: psutil.Process(target.pid).status() == psutil.STATUS_STOPPED)
+    target.process.send_signal(signal.SIGCONT)
+    assert target.finish() == (0, "right\n")

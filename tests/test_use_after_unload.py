@@ -1,3 +1,4 @@
+import json
 import signal
 import sysconfig
 from pathlib import Path
@@ -204,6 +205,18 @@ def test_thread_of_the_library(lab, body, access, flags):
     assert run.finding.access in ({access, "call"} if flags else {access})
     assert run.finding.thread != run.root.pid
     assert run.finding.unload_site == lab.site("unload")
+
+
+def test_thread_that_faults_on_the_librarys_data_before_its_code(lab):
+    """Which comes first is a race inside munmap, so a real trace is edited to show the rarer order."""
+    lab.library("worker", THREAD % "")
+    run = lab.python(UNLOAD_UNDER_THREAD)
+    [fault] = run.records("fault")
+    [library] = [record for record in run.records("map") if record["name"].endswith("libworker.so")]
+    edited = {**fault, "access": "write", "address": library["end"] - 8}
+    lines = [json.dumps(edited) if json.loads(line) == fault else line for line in lab.trace.read_text().splitlines()]
+    lab.trace.write_text("\n".join(lines) + "\n")
+    assert (run.finding.access, run.finding.symbol, run.finding.holder.kind) == ("execute", "work", "thread")
 
 
 def test_dependency_unloaded_under_its_pool(lab):

@@ -1,6 +1,8 @@
 /* Reads mapped ELF files. dlsym would do some of this, but it takes the loader's lock and clears dlerror(). */
 #include "linux.h"
 
+enum { DT_HASH = 4, DT_SYMTAB = 6, DT_STRSZ = 10, DT_GNU_HASH = 0x6ffffef5 };
+
 typedef struct {
   u32 name;
   u8 info, other;
@@ -46,7 +48,7 @@ const char *elf_string(const LinkMap *map, uptr offset) {
 }
 
 static const ElfSymbol *symbol_if_named(const LinkMap *map, u32 index, const char *name) {
-  enum { DT_SYMTAB = 6, DT_VERSYM = 0x6ffffff0, OLD_VERSION = 0x8000 };
+  enum { DT_VERSYM = 0x6ffffff0, OLD_VERSION = 0x8000 };
   const ElfSymbol *symbol = (const ElfSymbol *)dynamic_address(map, DT_SYMTAB) + index;
   const u16 *versions = dynamic_address(map, DT_VERSYM);
   if (!symbol->section || (versions && (versions[index] & OLD_VERSION))) return NULL;
@@ -79,7 +81,6 @@ static const ElfSymbol *find_in_classic_table(const LinkMap *map, const u32 *tab
 }
 
 uptr elf_export_with_size(const LinkMap *map, const char *name, uptr *size) {
-  enum { DT_HASH = 4, DT_GNU_HASH = 0x6ffffef5 };
   const u32 *gnu_table = dynamic_address(map, DT_GNU_HASH),
             *table = gnu_table ? gnu_table : dynamic_address(map, DT_HASH);
   if (!table || !table[0]) return 0;
@@ -91,6 +92,24 @@ uptr elf_export_with_size(const LinkMap *map, const char *name, uptr *size) {
 uptr elf_export(const LinkMap *map, const char *name) {
   uptr size;
   return elf_export_with_size(map, name, &size);
+}
+
+/* Only the hash table tells how many symbols there are. */
+static u32 count_symbols(const LinkMap *map) {
+  const u32 *classic = dynamic_address(map, DT_HASH), *table = dynamic_address(map, DT_GNU_HASH);
+  if (!table) return classic ? classic[1] : 0;
+  const u32 *buckets = table + 4 + 2 * table[2], *chain = buckets + table[0];
+  u32 last = 0;
+  for (u32 bucket = 0; bucket < table[0]; bucket++)
+    if (buckets[bucket] > last) last = buckets[bucket];
+  if (last < table[1]) return table[1];
+  while (!(chain[last - table[1]] & 1)) last++;
+  return last + 1;
+}
+
+void elf_export_tables(const LinkMap *map, MemoryVector *symbols, MemoryVector *names) {
+  *symbols = (MemoryVector){(void *)dynamic_address(map, DT_SYMTAB), count_symbols(map) * sizeof(ElfSymbol)};
+  *names = (MemoryVector){(void *)elf_string(map, 0), elf_dynamic_value(map, DT_STRSZ)};
 }
 
 void record_build_id(Record *record, const LinkMap *map) {

@@ -54,13 +54,18 @@ static bool can_load_gate(const char *path) {
   return !text_equals(magic, "\177ELF\001") && SYSCALL(SYS_ACCESS, settings.recorder_path, R_OK) == 0;
 }
 
+/* It is of another libtrace, which this program runs; or the program was started under one that has gone. */
+static bool is_live_ticket(const char *variable) {
+  if (!variable || text_length(variable) != text_length(TICKET_VARIABLE) + sizeof(Ticket)) return variable != NULL;
+  return !host_is_gone((const Ticket *)(variable + text_length(TICKET_VARIABLE)));
+}
+
 /* Returns only on failure, with -errno. */
 i64 execute_with_gate(const char *path, char **arguments, char **environment) {
   enum { E2BIG = 7 };
   uptr on_stack[STACK_BUDGET / sizeof(uptr)];
-  /* A ticket that is there already is that of another libtrace, which this program runs. */
-  if (find_variable(environment, TICKET_VARIABLE) || !can_load_gate(path))
-    return SYSCALL(SYS_EXECVE, path, arguments, environment);
+  char *old_ticket = find_variable(environment, TICKET_VARIABLE);
+  if (is_live_ticket(old_ticket) || !can_load_gate(path)) return SYSCALL(SYS_EXECVE, path, arguments, environment);
   char *preload = find_variable(environment, PRELOAD_VARIABLE);
   uptr count = count_variables(environment), list_size = (count + 3) * sizeof(char *);
   uptr size = list_size + text_length(preload ? preload : PRELOAD_VARIABLE) + text_length(settings.recorder_path) + 2;
@@ -70,10 +75,12 @@ i64 execute_with_gate(const char *path, char **arguments, char **environment) {
        *end = text_append(new_preload, preload ? preload : PRELOAD_VARIABLE);
   text_append(preload ? text_append(end, ":") : end, settings.recorder_path);
   for (uptr index = 0; index < count; index++)
-    extended[index] = environment[index] == preload ? new_preload : environment[index];
+    extended[index] = environment[index] == preload      ? new_preload
+                      : environment[index] == old_ticket ? ticket_variable
+                                                         : environment[index];
   if (!preload) extended[count++] = new_preload;
   bytes_copy(text_append(ticket_variable, TICKET_VARIABLE), &ticket, sizeof ticket);
-  extended[count++] = ticket_variable;
+  if (!old_ticket) extended[count++] = ticket_variable;
   extended[count] = NULL;
   i64 error = SYSCALL(SYS_EXECVE, path, arguments, extended);
   if (size > sizeof on_stack) SYSCALL(SYS_MUNMAP, extended, size);

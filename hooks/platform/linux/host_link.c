@@ -2,6 +2,7 @@
 #include "linux.h"
 
 #define ANSWER_PATIENCE_SECONDS 30
+#define ATTACHED_PATIENCE_SECONDS 5 /* that host can be stopped without its program */
 #define FILE_PATIENCE_SECONDS 1
 
 enum { SOL_SOCKET = 1, SCM_RIGHTS = 1 };
@@ -19,28 +20,39 @@ typedef struct {
   uptr rights_size, flags;
 } Packet;
 
+static u64 hosts_namespace;
+
 /* Returns -errno on failure: -ECONNREFUSED if the host is gone, or if another process has taken its address. */
-static int connect_to_host(void) {
+static int connect_to_host(const Ticket *host) {
   enum { AF_UNIX = 1, SOCK_SEQPACKET = 5, SO_PEERCRED = 17 };
   struct {
     u16 family;
-    char name[1 + sizeof ticket.socket_name]; /* abstract, which leaves no file behind */
+    char name[1 + sizeof host->socket_name]; /* abstract, which leaves no file behind */
   } address = {AF_UNIX, ""};
   int peer[3] = {0, 0, 0}, peer_size = sizeof peer;
-  bytes_copy(address.name + 1, ticket.socket_name, sizeof ticket.socket_name);
+  bytes_copy(address.name + 1, host->socket_name, sizeof host->socket_name);
   int socket = SYSCALL(SYS_SOCKET, AF_UNIX, SOCK_SEQPACKET | O_NONBLOCK | O_CLOEXEC);
   if (socket < 0) return socket;
   int error = SYSCALL(SYS_CONNECT, socket, &address, sizeof address);
   if (!error) SYSCALL(SYS_GETSOCKOPT, socket, SOL_SOCKET, SO_PEERCRED, peer, &peer_size);
-  if (peer[0] == ticket_pid(ticket.host_pid)) return socket;
+  if (peer[0] == ticket_pid(host->host_pid)) return socket;
   SYSCALL(SYS_CLOSE, socket);
   return error ? error : -ECONNREFUSED;
 }
 
-bool host_is_gone(void) {
-  int socket = connect_to_host();
+static u64 network_namespace(void) {
+  FileStatus status;
+  return SYSCALL(SYS_STAT, "/proc/thread-self/ns/net", &status) == 0 ? status.inode : 0;
+}
+
+void host_link_start(void) { hosts_namespace = network_namespace(); }
+
+/* From another network namespace, the socket of a host that is alive cannot be seen. */
+bool host_is_gone(const Ticket *host) {
+  int socket = connect_to_host(host);
   if (socket >= 0) SYSCALL(SYS_CLOSE, socket);
-  return socket == -ECONNREFUSED;
+  if (socket != -ECONNREFUSED) return false;
+  return network_namespace() == hosts_namespace || SYSCALL(SYS_KILL, ticket_pid(host->host_pid), 0) == -ESRCH;
 }
 
 /* Passes `descriptor` along unless it is negative. Returns the connection, or a negative number. */
@@ -50,7 +62,7 @@ static int send_message(Message *message, MemoryVector body, int descriptor) {
   MemoryVector parts[] = {{message, sizeof *message}, body};
   Packet packet = {{0, 0}, parts, COUNT(parts), &rights, descriptor < 0 ? 0 : sizeof rights, 0};
   bytes_copy(message->token, ticket.token, sizeof ticket.token);
-  int socket = connect_to_host();
+  int socket = connect_to_host(&ticket);
   if (socket < 0 || SYSCALL(SYS_SENDMSG, socket, &packet, MSG_NOSIGNAL) > 0) return socket;
   SYSCALL(SYS_CLOSE, socket);
   return -1;
@@ -77,7 +89,8 @@ void host_tell(Message *message, int descriptor, bool waits) {
 
 /* Returns whether the answer came in full. */
 bool host_ask(Message *message, MemoryVector question, MemoryVector answer) {
-  return await_answer(send_message(message, question, -1), answer, NULL, ANSWER_PATIENCE_SECONDS) == answer.size;
+  u64 patience = ticket_pid(ticket.attached_pid) ? ATTACHED_PATIENCE_SECONDS : ANSWER_PATIENCE_SECONDS;
+  return await_answer(send_message(message, question, -1), answer, NULL, patience) == answer.size;
 }
 
 /* Tells the host why the recorder cannot start. Returns false, for its caller to pass on. */

@@ -106,19 +106,17 @@ const char *library_role(const LinkMap *map) {
 
 /* Adds the file's identity and its absolute path, with links resolved. Returns that path, or else the name. */
 static const char *record_file(Record *record, Library *library, const char *name) {
-  char link[48], *path = (char *)record->scratch;
-  i64 length = 0;
-  int descriptor = SYSCALL(SYS_OPEN, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  char *path = (char *)record->scratch;
+  int descriptor;
+  /* The program's own name is that of the loader, if that was run in its place. */
+  if (is_attaching || !library->map->name[0]) descriptor = open_earlier_file(library, name, path);
+  else read_descriptor_path(descriptor = SYSCALL(SYS_OPEN, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK), path);
   if (descriptor >= 0) {
-    text_append_number(text_append(link, "/proc/thread-self/fd/"), descriptor);
-    length = SYSCALL(SYS_READLINK, link, path, PATH_SIZE);
-    library->file = share_file(descriptor);
-    record_number(record, "file", library->file);
+    record_number(record, "file", library->file = share_file(descriptor));
     SYSCALL(SYS_CLOSE, descriptor);
   }
-  if (length > 0) path[length] = 0;
-  record_text(record, "path", length > 0 ? path : name[0] == '/' ? name : NULL);
-  return length > 0 ? path : name;
+  record_text(record, "path", path[0] ? path : name[0] == '/' ? name : NULL);
+  return path[0] ? path : name;
 }
 
 void record_map(Library *library) {

@@ -43,6 +43,7 @@ bool code_write(uptr address, const u64 *code, uptr size);
 /* system.c */
 void platform_reserve_beside_recorder(void);
 uptr read_pointer(uptr address); /* 0 if unreadable */
+void read_descriptor_path(int descriptor, char path[PATH_SIZE + 1]);
 u64 soft_limit(int resource);
 void atomic_raise(volatile uptr *cell, uptr value);
 void call_return(Call *call, i64 result);
@@ -62,6 +63,7 @@ uptr elf_dynamic_value(const LinkMap *map, i64 tag);
 const char *elf_string(const LinkMap *map, uptr offset);
 uptr elf_export(const LinkMap *map, const char *name);
 uptr elf_export_with_size(const LinkMap *map, const char *name, uptr *size);
+void elf_export_tables(const LinkMap *map, MemoryVector *symbols, MemoryVector *names);
 void record_build_id(Record *record, const LinkMap *map);
 
 /* libraries.c: the recorder's own table of what is mapped. */
@@ -106,6 +108,9 @@ void loader_start(void);
 int loader_state(void);
 void loader_note_final_destructors(void);
 void loader_record_unfinished_unmaps(void);
+
+/* attach/earlier_files.c */
+int open_earlier_file(const Library *library, const char *name, char path[PATH_SIZE + 1]);
 
 /* load_failures.c */
 void load_failures_start(void);
@@ -152,7 +157,8 @@ void record_caller(Record *record, const Call *call);
 /* host_link.c */
 bool host_ask(Message *message, MemoryVector question, MemoryVector answer);
 void host_tell(Message *message, int descriptor, bool waits);
-bool host_is_gone(void);
+void host_link_start(void);
+bool host_is_gone(const Ticket *host);
 bool host_refuse(u64 reason);
 int host_trace_file(void);
 void host_report_lost_records(void);

@@ -24,6 +24,7 @@ bool recorder_admit(u64 flags, const LoaderDebug *debug) {
 bool recorder_start(void) {
   platform_close_trace();
   if (!records_start()) return host_refuse(REFUSAL_NO_MEMORY);
+  host_link_start();
   shared_files_start();
   freed_ranges_start();
   audit_start();
@@ -55,5 +56,5 @@ bool platform_is_wanted(void) {
   u64 now = monotonic_nanoseconds();
   if (now - host_last_seen < HOST_CHECK_NANOSECONDS) return true;
   host_last_seen = now;
-  return !host_is_gone();
+  return !host_is_gone(&ticket);
 }

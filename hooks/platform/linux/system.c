@@ -33,6 +33,14 @@ uptr read_pointer(uptr address) {
   return platform_read(address, &value, sizeof value) ? value : 0;
 }
 
+/* "" if there is none. */
+void read_descriptor_path(int descriptor, char path[PATH_SIZE + 1]) {
+  char link[48];
+  text_append_number(text_append(link, "/proc/thread-self/fd/"), (u32)descriptor);
+  i64 length = SYSCALL(SYS_READLINK, link, path, PATH_SIZE);
+  path[length > 0 ? length : 0] = 0;
+}
+
 u64 soft_limit(int resource) {
   u64 limits[2] = {0, 0};
   SYSCALL(SYS_GETRLIMIT, resource, limits);

@@ -2,12 +2,24 @@
 
 from dataclasses import dataclass, field
 
+import msgspec
+
 from libtrace import events
 from libtrace.model.image import Image, Vacated
 from libtrace.model.references import Reference
 from libtrace.model.types import Lifetime, Location, Moment
 
 FORMER_OWNERS_KEPT = 64
+
+
+def _as_fetch_if_code_is_gone(fault: events.Fault, image: Image) -> events.Fault:
+    """A thread that runs in a library as it is unmapped may fault on its data first. It is the same fault."""
+    if not fault.native or fault.address is None or fault.access == "execute" or image.library_at(fault.native[0]):
+        return fault
+    code, data = (next(image.vacated_at(address), None) for address in (fault.native[0], fault.address))
+    if code is None or code.library is None or code is not data:
+        return fault
+    return msgspec.structs.replace(fault, address=fault.native[0], access="execute", callee=None)
 
 
 @dataclass(eq=False, slots=True)
@@ -31,6 +43,7 @@ class Crash:
 
     @classmethod
     def observe(cls, fault: events.Fault, image: Image) -> "Crash":
+        fault = _as_fetch_if_code_is_gone(fault, image)
         owners: dict[tuple[int | None, int] | None, Vacated] = {}
         for entry in image.vacated_at(fault.address) if fault.address is not None else ():
             owners.setdefault((entry.library.file, entry.start) if entry.library else None, entry)

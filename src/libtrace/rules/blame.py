@@ -77,7 +77,8 @@ def _own_thread_reference(crash: Crash, target: Location) -> Reference | None:
 def _access(run: Run, crash: Crash, target: Location) -> str:
     if crash.fault.access != "execute":
         return crash.fault.access or "read"
-    if _starts_function(run, target) and not _own_thread_reference(crash, target):
+    is_called = _starts_function(run, target) or (crash.fault.callee == target.address and not crash.fault.returned)
+    if is_called and not _own_thread_reference(crash, target):
         return "call"
     return "return" if crash.fault.returned else "execute"
 

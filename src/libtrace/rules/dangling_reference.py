@@ -11,6 +11,7 @@ from libtrace.rules.blame import stale_uses, unseen_stale_thread
 # Past this many, the variables of one library are a table of imports, and one finding.
 SEPARATE_VARIABLES = 3
 OTHERS_NAMED = 4
+PAGE_SIZE = 4096
 CONSEQUENCES = {
     "key-destructor": "a thread that has a value for the key crashes as it ends",
     "signal-handler": "the next such signal crashes the process",
@@ -111,6 +112,16 @@ def _doubt(run: Run, process: Process, image: Image, reference: Reference) -> st
     if image is process.image and not was_checked_last:
         return "the process was not seen to exit, and may have cleared the variable since"
     successor, name = image.successor(reference), describe.symbol_name(run, reference.target)
+    if reference.library.before_attach and not _is_no_accident(run, reference.target):
+        return "it may point to memory that was freed before the library was loaded there, before the attach"
     if successor and name and name == describe.symbol_name(run, Location(reference.target.address, successor)):
         return f"{successor.name} has its own {name} there, so the variable may have been set anew"
     return None
+
+
+def _is_no_accident(run: Run, target: Location) -> bool:
+    """Freed memory starts at a page, and so does a library's first function."""
+    symbol = run.symbol(target)
+    if symbol is None or target.address % PAGE_SIZE == 0:
+        return False
+    return symbol.function_start or (symbol.name or "").startswith("vtable for ")

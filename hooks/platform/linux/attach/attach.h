@@ -9,7 +9,7 @@
 
 /* capture/linux/attach/errands.py is the other side. */
 enum { ERRAND_CHECK = 1, ERRAND_START, ERRAND_ADOPT_THREAD, ERRAND_LEAVE, ERRAND_GIVE_UP };
-enum { DONE, NOT_NOW, RECORDING_FOR_YOU, RECORDING_FOR_ANOTHER, REFUSED };
+enum { DONE, NOT_NOW, RECORDING_FOR_YOU, RECORDING_FOR_ANOTHER, REFUSED, NO_MEMORY, NO_DESCRIPTORS };
 
 typedef struct {
   Ticket ticket;

@@ -2,6 +2,8 @@
 #include "attach.h"
 
 #define FINALIZE_CODE_SIZE 512
+#define MEMORY_NEEDED (128 * 1024 * 1024) /* what the start reserves, and some left for the program */
+#define DESCRIPTORS_NEEDED 4
 
 EXPORTED Errand libtrace_errand;
 
@@ -20,10 +22,26 @@ static bool is_own_ticket(const Errand *errand) {
   return true;
 }
 
+static bool has_memory(void) {
+  void *trial = libraries.slots ? NULL : platform_reserve(MEMORY_NEEDED);
+  if (trial) SYSCALL(SYS_MUNMAP, trial, MEMORY_NEEDED);
+  return libraries.slots || trial;
+}
+
+static bool has_descriptors(int count) {
+  enum { O_PATH = 010000000 };
+  int trial = SYSCALL(SYS_OPEN, "/", O_PATH | O_CLOEXEC);
+  bool has_all = trial >= 0 && (count == 1 || has_descriptors(count - 1));
+  SYSCALL(SYS_CLOSE, trial);
+  return has_all;
+}
+
 /* Every thread is stopped. Changes nothing in the program. */
 static int check(const Errand *errand) {
   if (records_active() && is_own_ticket(errand)) return RECORDING_FOR_YOU;
-  if (records_active() && !host_is_gone()) return RECORDING_FOR_ANOTHER;
+  if (records_active() && !host_is_gone(&ticket)) return RECORDING_FOR_ANOTHER;
+  if (!has_memory()) return NO_MEMORY;
+  if (!has_descriptors(DESCRIPTORS_NEEDED)) return NO_DESCRIPTORS;
   const LoaderDebug *debug = find_loader_debug(errand->loader_base);
   if (!debug || !debug->first || !libraries_find_loader(debug) || loader_state() != RT_CONSISTENT) return NOT_NOW;
   /* A thread in __cxa_finalize may have taken a handler that would then be recorded as still to run. */

@@ -32,5 +32,14 @@ __asm__(
     "2: .quad 0, 250000000\n"
   EXPORT(libtrace_excursion_end)
     "3:\n"
+
+    /* The rest of a write, for transfers.py. On the stack: the count so far, rsi, rdx, and the place to go back to. */
+  EXPORT(libtrace_transfer)
+    "syscall\n"
+  EXPORT(libtrace_transfer_returned)
+    "test %rax, %rax\n jns 4f\n xor %eax, %eax\n"
+    "4: pop %rcx\n add %rcx, %rax\n pop %rsi\n pop %rdx\n pop %rcx\n lea 128(%rsp), %rsp\n"
+    "jmp *%rcx\n"
+  EXPORT(libtrace_transfer_end)
     ".popsection");
 /* clang-format on */

@@ -45,6 +45,14 @@ def has_ended(tid: int) -> bool:
         return True
 
 
+def awaits_signal(pid: int) -> bool:
+    """Whether one has been sent to the process that its main thread could take."""
+    with contextlib.suppress(OSError):
+        fields = status(pid)
+        return bool(int(fields["ShdPnd"], 16) & ~int(fields["SigBlk"], 16))
+    return False
+
+
 def threads(pid: int) -> list[int]:
     """The main thread is the first, even when it has ended before the others."""
     try:

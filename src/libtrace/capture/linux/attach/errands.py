@@ -2,15 +2,17 @@
 
 import contextlib
 import enum
+import errno
 import mmap
 import struct
 from collections.abc import Callable, Iterator
 
 from libtrace.capture.linux import procfs
 from libtrace.capture.linux.attach.excursion import Excursions
+from libtrace.capture.linux.attach.hold import Hold
 from libtrace.capture.linux.attach.image import RecorderImage
 from libtrace.capture.linux.attach.memory import Layout, Memory, is_libc
-from libtrace.capture.linux.attach.ptrace import Faulted, Hold, NotNow
+from libtrace.capture.linux.attach.ptrace import Faulted, NotNow
 from libtrace.capture.linux.protocol import SEALED_CODE, Ticket
 from libtrace.errors import CannotTrace
 
@@ -36,6 +38,22 @@ class Outcome(enum.IntEnum):
     RECORDING_FOR_US = 2
     RECORDING_FOR_ANOTHER = 3
     REFUSED = 4
+    NO_MEMORY = 5
+    NO_DESCRIPTORS = 6
+
+
+OBSTACLES: dict[Outcome, Callable[[], Exception]] = {
+    Outcome.NOT_NOW: lambda: NotNow("it was always in the middle of loading or unloading a library"),
+    Outcome.RECORDING_FOR_ANOTHER: lambda: CannotTrace(
+        "another libtrace is tracing it", remedy="End that one first, or read its trace."
+    ),
+    Outcome.NO_MEMORY: lambda: CannotTrace(
+        "it has under 128 MB of address space to spare", remedy="Raise its limit, with prlimit --as."
+    ),
+    Outcome.NO_DESCRIPTORS: lambda: CannotTrace(
+        "it has no file descriptors to spare", remedy="Raise its limit, with prlimit --nofile."
+    ),
+}
 
 
 class _Visit:
@@ -43,20 +61,17 @@ class _Visit:
 
     def __init__(self, hold: Hold, memory: Memory, image: RecorderImage, ticket: Ticket) -> None:
         self._memory, self._image, self._ticket = memory, image, ticket
-        thread, self._registers = next(iter(hold.stopped.items()))
+        self._registers = hold.stopped[hold.first]
         self._stops = list({registers.resumed().rip for registers in hold.stopped.values()})
-        self._excursions = Excursions(thread, self._registers, memory, image)
+        self._excursions = Excursions(hold.first, self._registers, memory, image)
         self.base = image.find_in(memory)
         if len(self._stops) > MOST_STOPS or any(stop in self._excursions.place for stop in self._stops):
             raise NotNow("another libtrace was still leaving it")
 
     @property
     def _code(self) -> range:
-        return (
-            range(0)
-            if self.base is None
-            else range(self.base + self._image.code.start, self.base + self._image.code.stop)
-        )
+        code = self._image.code
+        return range(0) if self.base is None else range(self.base + code.start, self.base + code.stop)
 
     def is_inside_recorder(self) -> bool:
         return any(stop in self._code for stop in self._stops)
@@ -64,7 +79,10 @@ class _Visit:
     def load(self) -> None:
         call, image = self._excursions.system_call, self._image
         private = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-        self.base = call(SYS_MMAP, WANTED_BASE, image.size, mmap.PROT_READ | mmap.PROT_WRITE, private, -1, 0)
+        try:
+            self.base = call(SYS_MMAP, WANTED_BASE, image.size, mmap.PROT_READ | mmap.PROT_WRITE, private, -1, 0)
+        except OSError as error:
+            raise OBSTACLES[Outcome.NO_MEMORY]() if error.errno == errno.ENOMEM else error from None
         self._memory.write(self.base, image.relocated(self.base))
         try:
             call(SYS_MPROTECT, self._code.start, len(self._code), mmap.PROT_READ | mmap.PROT_EXEC)
@@ -101,9 +119,7 @@ class Errands:
 
     @contextlib.contextmanager
     def _visiting(self, hold: Hold, layout: Layout) -> Iterator[_Visit]:
-        if not hold.stopped:
-            raise ProcessLookupError
-        with contextlib.closing(Memory(next(iter(hold.stopped)).tid, layout)) as memory:
+        with contextlib.closing(Memory(hold.first.tid, layout)) as memory:
             yield _Visit(hold, memory, self._image, self._ticket)
 
     def start(self, pid: int, before_start: Callable[[], None]) -> bool:
@@ -117,7 +133,7 @@ class Errands:
             with self._visiting(hold, layout) as visit:
                 return self._start(visit, before_start)
 
-        return Hold(pid).run(work)
+        return Hold(pid, layout, self._image).run(work)
 
     @staticmethod
     def _start(visit: _Visit, before_start: Callable[[], None]) -> bool:
@@ -126,12 +142,10 @@ class Errands:
         if is_new := visit.base is None:
             visit.load()
         outcome = visit.send(Errand.CHECK)
-        if outcome == Outcome.RECORDING_FOR_ANOTHER:
-            raise CannotTrace("another libtrace is tracing it", remedy="End that one first, or read its trace.")
-        if outcome == Outcome.NOT_NOW:
+        if outcome in OBSTACLES:
             if is_new:
                 visit.unload()
-            raise NotNow("it was always in the middle of loading or unloading a library")
+            raise OBSTACLES[outcome]()
         before_start()
         return outcome == Outcome.RECORDING_FOR_US or visit.send(Errand.START) == Outcome.DONE
 
@@ -151,4 +165,4 @@ class Errands:
                 if visit.base is not None:
                     visit.send(errand)
 
-        Hold(pid).run(work)
+        Hold(pid, layout, self._image).run(work)

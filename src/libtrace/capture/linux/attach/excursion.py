@@ -4,6 +4,7 @@ import os
 import struct
 import time
 
+from libtrace.capture.linux.attach import transfers
 from libtrace.capture.linux.attach.image import RecorderImage
 from libtrace.capture.linux.attach.memory import Memory
 from libtrace.capture.linux.attach.ptrace import FAULTS, Faulted, NotNow, Registers, Thread
@@ -25,7 +26,7 @@ class Excursions:
         self._thread, self._home, self._memory, self._image = thread, home, memory, image
         self._code = image.between("libtrace_excursion_syscall", "libtrace_excursion_end")
         size = len(self._code) + WAY_BACK_SIZE
-        start = memory.spare_code(size)
+        start = memory.spare_code(size + transfers.ROOM)
         if start is None:
             raise NotNow("its code leaves no room for libtrace's")
         self.place = range(start, start + size)
@@ -89,7 +90,8 @@ class Excursions:
             self._thread.resume()
             time.sleep(pause)
             pause = min(2 * pause, LONGEST_POLL_SECONDS)
-            self._thread.interrupt()
+            if not self._thread.has_stopped(code):  # or the next resume would stop it again at once
+                self._thread.interrupt()
             self._thread.await_stop(deadline, code)
             now = self._thread.undo_interruption()
             if now.rip == waiting:

@@ -1,17 +1,12 @@
-"""Stops threads with ptrace, on x86-64, in ways that outlast the tracer's death."""
+"""Stops a thread with ptrace, on x86-64, in ways that outlast the tracer's death."""
 
 import contextlib
 import ctypes
 import errno
 import os
 import signal
-import threading
 import time
-from collections.abc import Callable, Container, Iterable
-from concurrent.futures import Future
-from typing import TypeVar
-
-from libtrace.capture.linux import procfs
+from collections.abc import Container
 
 CONT, GETREGS, SETREGS, DETACH, SEIZE, INTERRUPT = 7, 12, 13, 17, 0x4206, 0x4207
 GETSIGINFO, GETSIGMASK, SETSIGMASK, GET_RSEQ_CONFIGURATION = 0x4202, 0x420A, 0x420B, 0x420F
@@ -23,9 +18,7 @@ RESTARTS = (-512, -513, RESTART_UNLESS_HANDLED, RESTART_BY_SYSCALL)
 SYSCALL_SIZE = 2
 FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
 POLL_SECONDS = 0.00005
-STOP_PATIENCE_SECONDS = 0.04
 
-Result = TypeVar("Result")
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = [ctypes.c_int, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p]
@@ -142,69 +135,3 @@ def reap(tid: int) -> None:
     """A traced thread that has ended waits for its tracer, and holds up its process's exit or exec."""
     with contextlib.suppress(ChildProcessError):
         os.waitid(os.P_PID, tid, os.WEXITED | os.WNOHANG | WAIT_ALL)
-
-
-class Hold:
-    """Threads of one process that are stopped, with their registers."""
-
-    def __init__(self, pid: int) -> None:
-        self.pid = pid
-        self.stopped: dict[Thread, Registers] = {}
-        self._seized: dict[int, Thread] = {}
-
-    def stop(self, tids: Iterable[int]) -> None:
-        """Passes over those that have ended."""
-        deadline = time.monotonic() + STOP_PATIENCE_SECONDS
-        for thread in [thread for tid in tids if (thread := self._seize(tid))]:
-            with contextlib.suppress(ProcessLookupError):
-                thread.await_stop(deadline)
-                self.stopped[thread] = thread.undo_interruption()
-
-    def stop_all(self) -> None:
-        while new := [tid for tid in procfs.live_threads(self.pid) if tid not in self._seized]:
-            self.stop(new)
-
-    def _seize(self, tid: int) -> Thread | None:
-        try:
-            thread = self._seized[tid] = Thread(tid)
-            thread.interrupt()
-        except ProcessLookupError:
-            return None
-        except PermissionError:
-            if procfs.has_ended(tid):
-                return None
-            raise
-        return thread
-
-    def _release(self) -> None:
-        for thread in self._seized.values():
-            with contextlib.suppress(ProcessLookupError):
-                if thread not in self.stopped and thread.has_stopped():
-                    thread.undo_interruption()
-                thread.release()
-
-    def run(self, work: Callable[["Hold"], Result]) -> Result:
-        """Call `work`, and release every thread.
-
-        It gets a tracer thread of its own, whose end is the only way to let go of a thread that has not stopped.
-        """
-        result: Future[Result] = Future()
-
-        def trace() -> None:
-            try:
-                result.set_result(work(self))
-            except Exception as error:
-                result.set_exception(error)
-            finally:
-                self._release()
-
-        suspend = signal.signal(signal.SIGTSTP, signal.SIG_IGN)  # Ctrl-Z now would freeze the process too
-        tracer = threading.Thread(target=trace, daemon=True)
-        tracer.start()
-        while tracer.is_alive():
-            tracer.join(STOP_PATIENCE_SECONDS)
-            # An exec waits for its other threads to be reaped, and a seize waits for the exec.
-            for tid in filter(procfs.has_ended, list(self._seized) if tracer.is_alive() else ()):
-                reap(tid)
-        signal.signal(signal.SIGTSTP, suspend)
-        return result.result()

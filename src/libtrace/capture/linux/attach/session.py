@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import os
+import random
 import signal
 import sys
 import time
@@ -29,7 +30,7 @@ from libtrace.tracefile import TraceFile
 LEAVING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 SAFE_MOMENT_SECONDS = 5
 LEAVING_SECONDS = 0.5
-RETRY_SECONDS = 0.005
+RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.005, 0.25
 THREAD_SWITCH_SECONDS = 0.0002  # a held process waits for whichever of our threads waits for the GIL
 CHILD_SEARCHES = 2
 THREADS_ADOPTED = 256  # as many as there are signal stacks
@@ -38,17 +39,18 @@ Result = TypeVar("Result")
 
 
 def _at_a_safe_moment(attempt: Callable[[], Result], seconds: float, gives_up: Callable[[], bool] = bool) -> Result:
-    deadline = time.monotonic() + seconds
+    """The pauses grow, so that a process which has no such moment is not held for most of the time."""
+    start = time.monotonic()
     while True:
         try:
             return attempt()
         except NotNow as reason:
             if gives_up():
                 raise CannotTrace("libtrace was interrupted", remedy="The process was left as it was.") from None
-            if time.monotonic() > deadline:
-                problem = f"no safe moment came within {seconds:g} s: {reason}"
+            if time.monotonic() > start + seconds:
+                problem = f"no safe moment came within {seconds:.2g} s: {reason}"
                 raise CannotTrace(problem, remedy="Try again later, or start it with `libtrace run`.") from None
-        time.sleep(RETRY_SECONDS)
+        time.sleep(max(RETRY_SECONDS, min((time.monotonic() - start) / 4, LONGEST_RETRY_SECONDS)))
 
 
 def _descendants(pid: int) -> Iterator[tuple[int, int]]:
@@ -65,8 +67,7 @@ class LinuxAttachment:
     def __init__(self, options: AttachOptions, trace: TraceFile, files: FileSink) -> None:
         self._options, self._trace = options, trace
         self._is_interrupted = self._has_begun = False
-        for number in LEAVING_SIGNALS:
-            signal.signal(number, self._interrupt)
+        self._take_signals()
         _at_a_safe_moment(functools.partial(require_attachable, options.pid), LEAVING_SECONDS)
         ticket = Ticket(options.children, attached_pid=options.pid)
         self._admission = Admission(options, trace, preloadable_recorder(), options.pid)
@@ -79,10 +80,17 @@ class LinuxAttachment:
         for pid in self._join_children():
             self._adopt_threads(pid)
 
+    def _take_signals(self) -> None:
+        for number in LEAVING_SIGNALS:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, self._interrupt)
+        for number in (signal.SIGTSTP, signal.SIGTTOU):  # the process would wait for a libtrace that is suspended
+            signal.signal(number, signal.SIG_IGN)
+
     def _interrupt(self, *_: object) -> None:
         self._is_interrupted = True
 
-    def _join(self, pid: int, before_start: Callable[[], None] = lambda: None) -> bool:
+    def _join(self, pid: int, seconds: float, before_start: Callable[[], None] = lambda: None) -> bool:
         def attempt() -> bool:
             require_attachable(pid)
             try:
@@ -90,18 +98,20 @@ class LinuxAttachment:
             except OSError as error:  # the next attempt tells whether it has ended, or what has changed
                 raise NotNow(f"ptrace failed ({error.strerror or 'it was starting another program'})") from None
 
-        return _at_a_safe_moment(attempt, SAFE_MOMENT_SECONDS, lambda: self._is_interrupted)
+        return _at_a_safe_moment(attempt, seconds, lambda: self._is_interrupted)
 
     def _join_root(self) -> None:
         self._ending = Ending(self._options.pid)
         try:
-            has_started = self._join(self._options.pid, self._begin_trace)
+            has_started = self._join(self._options.pid, SAFE_MOMENT_SECONDS, self._begin_trace)
         except CannotTrace:
             if self._has_begun and self._ending.wait(RETRY_SECONDS):
                 return  # it ended just as it was joined, which the trace shows
             raise
         if not has_started:
-            unreached = CannotTrace("it could not reach libtrace", remedy="It may have no descriptor to spare.")
+            unreached = CannotTrace(
+                "it could not reach libtrace", remedy="A security policy may forbid it Unix sockets."
+            )
             raise self._admission.root_refusal or unreached
 
     def _begin_trace(self) -> None:
@@ -128,7 +138,7 @@ class LinuxAttachment:
 
     def _join_child(self, pid: int) -> bool:
         try:
-            return self._join(pid)
+            return self._join(pid, max(LEAVING_SECONDS, min(SAFE_MOMENT_SECONDS, self._deadline - time.monotonic())))
         except CannotTrace as refusal:
             with contextlib.suppress(psutil.NoSuchProcess, OSError):
                 if procfs.is_running(pid) and not self._is_interrupted:
@@ -164,5 +174,11 @@ class LinuxAttachment:
             self._trace.append(self._ending.describe())
 
     def _leave(self, pid: int) -> None:
-        if layout := self._errands.find_recorder(pid):
-            self._errands.send_thread(pid, procfs.live_thread(pid), layout, Errand.LEAVE)
+        # Not on the main thread, whose signals another thread would take meanwhile.
+        tid = random.choice([tid for tid in procfs.threads(pid) if tid != pid] or [pid])
+        try:
+            if layout := self._errands.find_recorder(pid):
+                self._errands.send_thread(pid, tid, layout, Errand.LEAVE)
+        except (ProcessLookupError, FileNotFoundError):
+            if procfs.is_running(pid):
+                raise NotNow("its threads kept ending") from None
