@@ -67,7 +67,7 @@ def step_by_step(commands):
 # name: source, method, rounds, target
 WORK = {
     "start": ("pass", one_after_the_other, 15, None),
-    "import-torch": ("import torch", one_after_the_other, 21, 1.3),
+    "import-torch": ("import torch", one_after_the_other, 41, 1.3),
     "compute-loop": (COMPUTE_LOOP, step_by_step, 3, 1.02),
 }
 

@@ -5,6 +5,7 @@
 #define FRAMES_WALKED 1000
 #define LONGEST_STRING 1024
 #define FRAME_HEAD_WORDS 14
+#define CODE_HEAD_WORDS 24
 
 static uptr read_word(uptr address) {
   uptr word;
@@ -59,9 +60,16 @@ static bool is_plumbing(const char *path) {
          text_equals(path, "<shim>") || text_equals(path, "__init__");
 }
 
-static bool record_frame(Record *record, const uptr *frame, uptr code) {
-  int width = 1, length = read_string(record, read_word(code + python.layout->code_path), &width);
-  if (length < 0 || is_plumbing((const char *)record->scratch)) return false;
+/* `plumbing` remembers the path of such frames, which are most of an import's stack. */
+static bool record_frame(Record *record, const uptr *frame, uptr code, uptr path, uptr plumbing[2]) {
+  if (path == plumbing[0] || path == plumbing[1]) return false;
+  int width = 1, length = read_string(record, path, &width);
+  if (length < 0) return false;
+  if (is_plumbing((const char *)record->scratch)) {
+    plumbing[1] = plumbing[0];
+    plumbing[0] = path;
+    return false;
+  }
   record_open(record, NULL, '[');
   record_scratch_string(record, length, width);
   record_signed(record, NULL, python_line(record, code, instruction_offset(frame, code)));
@@ -73,7 +81,7 @@ static bool record_frame(Record *record, const uptr *frame, uptr code) {
 
 /* Adds "python": [[path, line, function], ...], innermost first, unless the thread runs no Python. */
 void record_python_stack(Record *record) {
-  uptr frame[FRAME_HEAD_WORDS], address = innermost_frame();
+  uptr frame[FRAME_HEAD_WORDS], code_head[CODE_HEAD_WORDS], plumbing[2] = {0, 0}, address = innermost_frame();
   int recorded = 0, with_code = 0, walked = 0;
   if (!address) return;
   const PythonLayout *layout = python.layout;
@@ -83,9 +91,10 @@ void record_python_stack(Record *record) {
     if (!platform_read(address, frame, head_size)) break;
     uptr code = frame[layout->frame_code / 8] & ~(uptr)3; /* 3.14 tags the low bits */
     /* From 3.13, a frame that marks a call from C has None for its code. */
-    if (read_word(code + python.header_size - 8) == python.code_type) {
+    if (platform_read(code, code_head, layout->code_path + 8) &&
+        code_head[python.header_size / 8 - 1] == python.code_type) {
       with_code++;
-      recorded += record_frame(record, frame, code);
+      recorded += record_frame(record, frame, code, code_head[layout->code_path / 8], plumbing);
     }
     address = frame[layout->frame_previous / 8];
   }

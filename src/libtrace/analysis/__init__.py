@@ -7,7 +7,8 @@ from pathlib import Path
 
 from libtrace import findings
 from libtrace.analysis.processes import describe_process, describe_run
-from libtrace.enrich import Enricher, LibraryFiles
+from libtrace.enrich.enricher import Enricher
+from libtrace.enrich.files import LibraryFiles
 from libtrace.model import Run
 from libtrace.privacy import readable
 from libtrace.rules import RULES

@@ -50,7 +50,7 @@ class Capture(Protocol):
 
 class CommandCapture(Capture, Protocol):
     def serve(self, files: FileSink) -> None:
-        """Begin to trace. The command waits for this, so that the caller's own set-up can overlap its start."""
+        """Begin to trace. Returns once the command is under way, so that the caller's own set-up does not delay it."""
 
     @property
     def succeeded(self) -> bool: ...

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `run` starts its program early."""
 
+import gc
 from typing import Any
 
 import click
@@ -12,6 +13,9 @@ from libtrace.cli.output import tell
 from libtrace.cli.report import report
 from libtrace.cli.run import run
 from libtrace.errors import LibtraceError
+
+# Nearly all that libtrace builds stays in use, and looking through it for cycles can take half the time of a report.
+ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Commands(click.Group):
@@ -34,3 +38,4 @@ def main() -> None:
 
     Start with: libtrace run python train.py
     """
+    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)

@@ -51,7 +51,7 @@ def attach(
     from libtrace.capture import AttachOptions, choose_backend
     from libtrace.cli.live import LiveView
     from libtrace.cli.supervise import supervise
-    from libtrace.enrich import LibraryFiles
+    from libtrace.enrich.files import LibraryFiles
     from libtrace.tracefile import TraceFile
 
     backend, files = choose_backend(), LibraryFiles()

@@ -34,11 +34,13 @@ def run(
         trace.discard()
         raise
 
-    from libtrace.cli.supervise import supervise
-    from libtrace.enrich import LibraryFiles
+    from libtrace.enrich.files import LibraryFiles
 
     files = LibraryFiles()
     capture.serve(files)
+
+    from libtrace.cli.supervise import supervise
+
     report = supervise(capture, trace, files)
     summarize(report, trace, quiet=quiet)
     if fail_on and capture.succeeded:

@@ -8,7 +8,8 @@ from libtrace import events
 from libtrace.analysis import analyze_runs
 from libtrace.capture import Capture
 from libtrace.cli.output import tell, write_stderr
-from libtrace.enrich import Enricher, LibraryFiles
+from libtrace.enrich.enricher import Enricher
+from libtrace.enrich.files import LibraryFiles
 from libtrace.findings import Report
 from libtrace.model import Run
 from libtrace.model.run import Outcome

@@ -5,10 +5,12 @@ import io
 import os
 import threading
 from collections.abc import Callable
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from libtrace.binaries import Binary, read_binary
-from libtrace.model import Lifetime
+
+if TYPE_CHECKING:
+    from libtrace.model import Lifetime
 
 LARGEST_COPY = 16 * 1024 * 1024
 
@@ -57,7 +59,7 @@ class LibraryFiles:
                     self._read[file] = _read_unchanged(held, release)
             return self._read.get(file)
 
-    def read_by_path(self, library: Lifetime) -> Binary | None:
+    def read_by_path(self, library: "Lifetime") -> Binary | None:
         """The file at the library's path, if its build ID proves it to be the same."""
         if library.file is None or not (library.path and library.build_id and os.path.isfile(library.path)):
             return None

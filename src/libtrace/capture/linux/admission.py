@@ -22,15 +22,11 @@ WRAPPERS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "busybox", "env", "nic
 class Admission:
     """An empty answer lets a process go on untraced."""
 
-    def __init__(self, options: TraceOptions, trace: TraceFile, recorder: Path, root: int) -> None:
+    def __init__(self, options: TraceOptions, trace: TraceFile, recorder: Path, root: int, probes: ProbeWriter) -> None:
         self._options, self._trace, self._recorder, self._root = options, trace, recorder, root
         self._root_has_arrived = False
-        self._probes = ProbeWriter()
+        self._probes = probes
         self.root_refusal: CannotTrace | None = None
-
-    def prepare(self) -> None:
-        """Do now what the first process would otherwise wait for. Raises CannotTrace."""
-        self._probes.load()
 
     def admit(self, pid: int, flags: ArrivalFlags) -> bytes:
         """Return the settings for its recorder."""

@@ -1,8 +1,8 @@
 """Finds what the package's build made from hooks/."""
 
-import hashlib
 import os
 import re
+import zlib
 from pathlib import Path
 
 from libtrace.errors import CannotTrace
@@ -22,7 +22,7 @@ def preloadable_recorder() -> Path:
     # A temporary copy would not do: a survivor of the run may still start programs that preload it.
     content = RECORDER.read_bytes()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")).absolute() / "libtrace"
-    copy = cache / f"libtrace-recorder-{hashlib.sha256(content).hexdigest()[:16]}.so"
+    copy = cache / f"libtrace-recorder-{len(content)}-{zlib.crc32(content):08x}.so"
     problem = f"LD_PRELOAD cannot name {RECORDER}, and no copy can be kept in {cache}"
     remedy = "Set XDG_CACHE_HOME to a writable folder with no space, colon or $ in its path."
     if UNFIT_FOR_PRELOAD.search(str(copy)):

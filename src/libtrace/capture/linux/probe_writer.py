@@ -4,6 +4,7 @@ Frida runs in this process alone. Its injector holds a thread with ptrace in a s
 so the program would die with libtrace; and its agent would leave threads and descriptors in the program.
 """
 
+import contextlib
 import threading
 from collections.abc import Callable
 
@@ -15,6 +16,7 @@ OWN_PROCESS = 0
 
 class ProbeWriter:
     def __init__(self) -> None:
+        self.has_written = threading.Event()
         self._lock = threading.Lock()
         self._write: Callable[[bytes], bytes] | None = None
 
@@ -32,6 +34,15 @@ class ProbeWriter:
                 raise CannotTrace(f"Frida cannot start ({_gist(error)})", remedy="Install libtrace again.") from error
             return self._write
 
+    def load_meanwhile(self) -> None:
+        """Frida's start is the longest step before a program runs, and leaves the GIL to the others."""
+
+        def load() -> None:
+            with contextlib.suppress(CannotTrace):  # `write` tells
+                self.load()
+
+        threading.Thread(target=load, daemon=True).start()
+
     def write(self, sites: bytes) -> bytes:
         """Answer a request of the recorder's; hooks/platform/linux/probes.c has the layouts. Raises CannotTrace."""
         write = self.load()
@@ -40,6 +51,8 @@ class ProbeWriter:
         except Exception as error:
             remedy = "Please report this, with the trace."
             raise CannotTrace(f"its probes could not be written ({_gist(error)})", remedy=remedy) from error
+        finally:
+            self.has_written.set()
 
 
 def _gist(error: Exception) -> str:

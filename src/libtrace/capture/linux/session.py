@@ -11,11 +11,14 @@ from libtrace.capture.header import begin_trace
 from libtrace.capture.interface import FileSink, RunOptions
 from libtrace.capture.linux import command, procfs
 from libtrace.capture.linux.built_files import preloadable_recorder
+from libtrace.capture.linux.probe_writer import ProbeWriter
 from libtrace.capture.linux.protocol import Ticket
 from libtrace.capture.linux.server import Server, listen
 from libtrace.capture.linux.signals import FORWARDED, SignalForwarder
 from libtrace.errors import CannotTrace
 from libtrace.tracefile import TraceFile
+
+HEAD_START_SECONDS = 0.3  # a command that is not traced never asks for probes
 
 
 class LinuxCapture:
@@ -37,12 +40,15 @@ class LinuxCapture:
         self._command.watch()
         command.let_go_of(inherited)
         begin_trace(trace, options, self._command.pid, options.command, _own_folder())
+        self._probes = ProbeWriter()
+        self._probes.load_meanwhile()
 
     def serve(self, files: FileSink) -> None:
         from libtrace.capture.linux.admission import Admission
 
-        admission = Admission(self._options, self._trace, self._recorder, self._command.pid)
+        admission = Admission(self._options, self._trace, self._recorder, self._command.pid, self._probes)
         self._server = Server(self._listener, self._ticket, self._trace, files, admission)
+        self._probes.has_written.wait(HEAD_START_SECONDS)
 
     def wait(self, seconds: float) -> bool:
         return self._command.ended.wait(seconds)

@@ -22,6 +22,7 @@ from libtrace.capture.linux.attach.errands import Errand, Errands
 from libtrace.capture.linux.attach.obstacles import has_python, require_attachable
 from libtrace.capture.linux.attach.ptrace import NotNow
 from libtrace.capture.linux.built_files import preloadable_recorder
+from libtrace.capture.linux.probe_writer import ProbeWriter
 from libtrace.capture.linux.protocol import Ticket
 from libtrace.capture.linux.server import Server, listen
 from libtrace.errors import CannotTrace
@@ -70,8 +71,9 @@ class LinuxAttachment:
         self._take_signals()
         _at_a_safe_moment(functools.partial(require_attachable, options.pid), LEAVING_SECONDS)
         ticket = Ticket(options.children, attached_pid=options.pid)
-        self._admission = Admission(options, trace, preloadable_recorder(), options.pid)
-        self._admission.prepare()  # no process is held for this
+        probes = ProbeWriter()
+        probes.load()  # no process is held for this
+        self._admission = Admission(options, trace, preloadable_recorder(), options.pid, probes)
         sys.setswitchinterval(THREAD_SWITCH_SECONDS)
         self._errands = Errands(ticket)
         self._server = Server(listen(ticket), ticket, trace, files, self._admission)
