@@ -15,9 +15,9 @@ from pathlib import Path
 ROUNDS = 10
 START_TARGET_SECONDS = 1
 HOLD_TARGET_MILLISECONDS = 100
-# Prints the longest pause between two steps of its main thread: for a second alone, and then until it is told to end.
+# Prints the longest pause between two steps of its main or its newest thread: for a second, then until told to end.
 PROGRAM = """
-import ctypes, select, sys, threading, time
+import concurrent.futures, ctypes, select, sys, threading, time
 ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_ulong(-1), 0, 0, 0)  # any process may attach, also under ptrace_scope 1
 {set_up}
 def longest_pause(seconds):
@@ -26,8 +26,10 @@ def longest_pause(seconds):
         now = time.perf_counter()
         longest, last = max(longest, now - last), now
     return longest * 1000
-print(longest_pause(1), flush=True)
-print(longest_pause(60), flush=True)
+with concurrent.futures.ThreadPoolExecutor() as pool:
+    for seconds in (1, 60):
+        elsewhere = pool.submit(longest_pause, seconds)
+        print(max(longest_pause(seconds), elsewhere.result()), flush=True)
 """
 THREADS = "for _ in range(100): threading.Thread(target=time.sleep, args=[60], daemon=True).start()"
 LIBRARIES = """

@@ -31,17 +31,22 @@ export interface Patch {
   slotCode: ArrayBuffer;
 }
 
-function writeEntry(writer: X86Writer, probe: NativePointer, destination: NativePointer): void {
+/** Where an entry holds the two addresses in which it differs from the others. */
+const operands = { destination: 0, probe: 0 };
+
+function writeEntry(writer: X86Writer): void {
   writer.putLeaRegRegOffset("rsp", "rsp", -16);
   for (const register of [...REGISTERS].reverse()) writer.putPushReg(register);
-  writer.putMovRegAddress("rax", destination);
+  writer.putMovRegU64("rax", 0);
+  operands.destination = writer.offset - Process.pointerSize;
   writer.putMovRegOffsetPtrReg("rsp", 8 * REGISTERS.length, "rax");
   writer.putMovRegReg("rbx", "rsp");
   writer.putMovRegReg("rdi", "rsp");
   writer.putAndRegU32("rsp", 0xfffffff0);
   writer.putSubRegImm("rsp", VECTOR_STATE_SIZE);
   writer.putBytes(FXSAVE);
-  writer.putMovRegAddress("rax", probe);
+  writer.putMovRegU64("rax", 0);
+  operands.probe = writer.offset - Process.pointerSize;
   writer.putCallReg("rax");
   writer.putBytes(FXRSTOR);
   writer.putMovRegReg("rsp", "rbx");
@@ -63,9 +68,19 @@ function assemble(pc: NativePointer, code: ArrayBuffer, write: (writer: X86Write
   return memory.readByteArray(code.byteLength)!;
 }
 
+const ENTRY = assemble(ptr(1), new ArrayBuffer(ORIGINAL_OFFSET), writeEntry);
+
+/** A copy is much quicker than writing it again, and the program waits meanwhile. */
+function copyEntry(probe: NativePointer, destination: NativePointer): ArrayBuffer {
+  const entry = ENTRY.slice(0);
+  entry.unwrap().add(operands.probe).writePointer(probe);
+  entry.unwrap().add(operands.destination).writePointer(destination);
+  return entry;
+}
+
 /** A function that runs the probe, which must choose the destination. */
 export function makeEntry({ slot, probe }: Site): Patch {
-  const slotCode = assemble(slot, new ArrayBuffer(SLOT_SIZE), (writer) => writeEntry(writer, probe, NULL));
+  const slotCode = assemble(slot, new ArrayBuffer(SLOT_SIZE), (writer) => writer.putBytes(copyEntry(probe, NULL)));
   return { callable: slot, jumpAddress: NULL, jump: new ArrayBuffer(JUMP_WORD_SIZE), slotCode };
 }
 
@@ -76,8 +91,7 @@ export function makeProbe({ target, copy, slot, probe }: Site): Patch {
   const callable = slot.add(ORIGINAL_OFFSET);
   const patched = Instruction.parse(copy).mnemonic === "endbr64" ? copy.add(4) : copy;
   const slotCode = assemble(slot.add(shift), new ArrayBuffer(SLOT_SIZE), (writer) => {
-    writeEntry(writer, probe, callable);
-    writer.putNopPadding(ORIGINAL_OFFSET - writer.offset);
+    writer.putBytes(copyEntry(probe, callable));
     const relocator = new X86Relocator(patched, writer);
     // A function shorter than the jump, such as the loader's notifier, is followed by padding.
     let moved = 0;
