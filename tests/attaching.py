@@ -56,6 +56,14 @@ class Target:
         assert self.process.stdout.readline() == "ready\n", self.process.stderr.read()
         return self
 
+    def await_sleep(self):
+        """Until no thread is held or on its way back."""
+        threads = list(Path(f"/proc/{self.pid}/task").glob("*/status"))
+        wait_until(
+            lambda: all("\nState:\tS" in text and "\nTracerPid:\t0" in text for text in map(Path.read_text, threads))
+        )
+        return self
+
     def go_on(self):
         self.process.stdin.write("\n")
         self.process.stdin.flush()

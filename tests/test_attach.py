@@ -100,7 +100,7 @@ def test_warning_at_the_detach_for_a_callback_that_was_registered_earlier(lab, t
     target = scratch_target(lab, targets, register, "pause(); os._exit(0)")
     attachment = target.attach()
     wait_until(lambda: kind != "thread" or b'"kind":"thread"' in attachment.trace.read_bytes())
-    target.go_on().await_pause()
+    target.await_sleep().go_on().await_pause()
     run = attachment.leave()
     assert (run.finding.rule, run.finding.severity, run.finding.holder.kind) == ("dangling-reference", "warning", kind)
     assert "before the attach" in [detail.text for detail in run.finding.details][-2]
