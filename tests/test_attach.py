@@ -66,10 +66,11 @@ def test_crash_through_a_pointer_that_was_planted_earlier(lab, targets, kernel, 
     assert "loaded     before the attach" in run.stderr
 
 
+# pthread_exit would load libgcc into the gap that the unload leaves.
 EARLIER = [
     ("scratch.add_signal(signal.SIGUSR1)", "signal.raise_signal(signal.SIGUSR1)", "signal-handler"),
     ("scratch.add_signal(signal.SIGSEGV)", "ctypes.string_at(8)", "signal-handler"),
-    ("scratch.add_key()", "load(None).pthread_exit(0)", "key-destructor"),
+    ("scratch.add_key(); load('libgcc_s.so.1')", "load(None).pthread_exit(0)", "key-destructor"),
     ("scratch.add_on_exit()", "", "exit-handler"),
     ("scratch.add_python()", "", "exit-handler"),
     ("scratch.add_thread(reader)", "os.write(writer, b'x'); time.sleep(30)", "thread"),
@@ -148,14 +149,19 @@ def test_static_destructors_of_a_program_without_python(lab, targets, kernel):
     assert "an exit handler registered before the attach" in run.stderr
 
 
+POOL = """
+    #include <pthread.h>
+    #include <stdio.h>
+    int walk(int);
+    static void *work(void *unused) { puts("ready"); fflush(stdout); getchar(); walk(0); return 0; }
+    void run(void) { pthread_t thread; pthread_create(&thread, 0, work, 0); pthread_join(thread, 0); }
+"""
+
+
 def test_stack_overflow_in_an_earlier_thread(lab, targets):
     lab.library("walker", "int walk(int n) { volatile char pad[256]; pad[0] = n; return walk(n + 1) + pad[0]; }")
-    lab.library("pool", 'void run(void (*work)(void)) { work(); __asm__(""); }')
-    target = targets.python("""
-        work = ctypes.CFUNCTYPE(None)(lambda: (pause(), load("./libwalker.so").walk(0)))
-        thread = threading.Thread(target=load("./libpool.so").run, args=[work])
-        thread.start(); thread.join()
-    """)
+    lab.library("pool", POOL, "-L.", "-lwalker", "-Wl,-rpath,$ORIGIN")
+    target = targets.python('load("./libpool.so").run()')
     attachment = target.attach()
     wait_until(lambda: b'"kind":"thread"' in attachment.trace.read_bytes())
     target.finish()
@@ -268,7 +274,9 @@ def test_earlier_library_whose_name_no_longer_leads_to_it(lab, targets, kernel, 
         pause()
         close(kernel._handle); registry.fire(1)
     """
-    finding = targets.python(source, through=user).attach_to_end().finding
+    run = targets.python(source, through=user).attach_to_end()
+    finding = run.finding
+    assert "called     scale (libkernel.so+" in run.stderr
     assert (finding.path, finding.symbol, finding.access, finding.holder.symbol) == (
         str(kernel),
         "scale",

@@ -11,7 +11,6 @@ enum {
   SYS_CLOSE = 3,
   SYS_STAT = 4,
   SYS_FSTAT = 5,
-  SYS_LSEEK = 8,
   SYS_MMAP = 9,
   SYS_MPROTECT = 10,
   SYS_MUNMAP = 11,

@@ -22,6 +22,7 @@ class _Held(NamedTuple):
 
 
 def _read_unchanged(held: _Held, release: Callable[[], None]) -> Binary | None:
+    held.stream.seek(0)  # the recorder may have read or written it
     # Copying a small file is quicker than parsing it, and a program waits in dlclose for this.
     copy = io.BytesIO(held.stream.read()) if held.size <= LARGEST_COPY else None
     binary = None if copy else read_binary(held.stream)

@@ -73,7 +73,6 @@ static int copy_exports(const Library *library) {
   }
   int file = size < soft_limit(RLIMIT_FSIZE) ? SYSCALL(SYS_MEMFD_CREATE, "libtrace", MFD_CLOEXEC) : -1;
   if (file >= 0) SYSCALL(SYS_WRITEV, file, parts, COUNT(parts));
-  if (file >= 0) SYSCALL(SYS_LSEEK, file, 0, 0);
   return file;
 }
 
