@@ -35,8 +35,13 @@ def bundle_agent(hooks: Path, system: str) -> bytes:
     return compiler.build(str(entry), project_root=str(hooks), **options).encode()
 
 
+def recorder_sources(hooks: Path, system: str) -> list[Path]:
+    patterns = ("*.c", "audit/*.c", "python/*.c", f"platform/{system}/**/*.c")
+    return [path for pattern in patterns for path in sorted(hooks.glob(pattern))]
+
+
 def compile_recorder(hooks: Path, output: Path) -> None:
-    sources = sorted(map(str, [*hooks.glob("*.c"), *hooks.glob("python/*.c"), *hooks.glob("platform/linux/**/*.c")]))
+    sources = map(str, recorder_sources(hooks, "linux"))
     compiler = shlex.split(os.environ.get("CC", "cc"))
     # Running programs have the old file mapped: it is replaced, never written over.
     fresh = output.with_suffix(".new")

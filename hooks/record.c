@@ -116,6 +116,14 @@ void record_bare(const char *type) {
   if (record_begin(&record, type)) record_end(&record);
 }
 
+void record_phase(const char *name) {
+  Record record;
+  if (!record_begin(&record, "phase")) return;
+  record_text(&record, "name", name);
+  record_end(&record);
+  platform_mark_change(record.time);
+}
+
 /* Lists stop growing at half the buffer, which leaves room for any other field. */
 bool record_has_room(const Record *record) { return record->length < TEXT_CAPACITY / 2; }
 

@@ -18,6 +18,10 @@ char *text_append(char *end, const char *text);
 char *text_append_number(char *end, u64 number);
 void bytes_copy(void *to, const void *from, uptr size);
 
+/* memory.c */
+uptr read_pointer(uptr address); /* 0 if unreadable */
+void atomic_raise(volatile uptr *cell, uptr value);
+
 /* record.c: one JSON line, built in a pooled buffer and appended with one write. `key` is NULL inside an array. */
 #define RECORD_SCRATCH_SIZE 8192
 typedef struct {
@@ -38,6 +42,7 @@ void record_end(Record *record);
 void record_drop(Record *record);
 void record_another(Record *record, uptr shared_length);
 void record_bare(const char *type);
+void record_phase(const char *name);
 bool record_has_room(const Record *record);
 void record_number(Record *record, const char *key, u64 number);
 void record_signed(Record *record, const char *key, i64 number);
@@ -62,6 +67,7 @@ u64 python_stack_fingerprint(void);
 
 /* The platform's part. */
 u64 platform_now(void);
+uptr platform_thread(void);
 void *platform_reserve(uptr size);
 bool platform_read(uptr address, void *to, uptr size); /* false where the memory is not readable; never faults */
 uptr platform_find_export(const char *name);

@@ -7,23 +7,18 @@
 #define FRAME_HEAD_WORDS 14
 #define CODE_HEAD_WORDS 24
 
-static uptr read_word(uptr address) {
-  uptr word;
-  return platform_read(address, &word, sizeof word) ? word : 0;
-}
-
 static uptr innermost_frame(void) {
   uptr thread = python_started() ? python.this_thread() : 0;
   if (!thread) return 0;
-  uptr frame = read_word(thread + python.layout->thread_frame);
-  return frame && python.layout->c_frame_frame >= 0 ? read_word(frame + python.layout->c_frame_frame) : frame;
+  uptr frame = read_pointer(thread + python.layout->thread_frame);
+  return frame && python.layout->c_frame_frame >= 0 ? read_pointer(frame + python.layout->c_frame_frame) : frame;
 }
 
 /* Copies a str's characters to the scratch memory, and returns how many. `width` gets the bytes in each. */
 static int read_string(Record *record, uptr string, int *width) {
   struct {
     uptr length, hash;
-    u32 state;
+    u64 state;
   } head;
   if (!platform_read(string + python.header_size, &head, sizeof head)) return -1;
   u32 state = head.state >> python.layout->string_kind_shift;
@@ -31,7 +26,7 @@ static int read_string(Record *record, uptr string, int *width) {
   *width = state & 7;
   if (*width != 1 && *width != 2 && *width != 4) return -1;
   uptr data = string + (is_compact && is_ascii ? python.layout->ascii_data : python.layout->compact_data);
-  if (!is_compact) data = read_word(data); /* a subclass of str keeps its characters elsewhere */
+  if (!is_compact) data = read_pointer(data); /* a subclass of str keeps its characters elsewhere */
   int length = head.length < LONGEST_STRING ? head.length : LONGEST_STRING;
   record->scratch[length * *width] = 0;
   return platform_read(data, record->scratch, length * *width) ? length : -1;
@@ -51,7 +46,7 @@ static i64 instruction_offset(const uptr *frame, uptr code) {
   if (layout->code_bytecode < 0) return (i64)(int)instruction * (layout->line_format == LINES_3_10 ? 2 : 1);
   if (layout->frame_bytecode_copy < 0) return instruction - (code + layout->code_bytecode);
   int copy = (int)frame[layout->frame_bytecode_copy / 8]; /* each thread runs its own copy of the bytecode */
-  return instruction - read_word(read_word(code + layout->code_bytecode_copies) + 8 + 8 * copy);
+  return instruction - read_pointer(read_pointer(code + layout->code_bytecode_copies) + 8 + 8 * copy);
 }
 
 /* The import machinery and the interpreter's own shims tell nothing of who asked. */
@@ -73,7 +68,7 @@ static bool record_frame(Record *record, const uptr *frame, uptr code, uptr path
   record_open(record, NULL, '[');
   record_scratch_string(record, length, width);
   record_signed(record, NULL, python_line(record, code, instruction_offset(frame, code)));
-  length = read_string(record, read_word(code + python.layout->code_name), &width);
+  length = read_string(record, read_pointer(code + python.layout->code_name), &width);
   record_scratch_string(record, length, width);
   record_close(record, ']');
   return true;

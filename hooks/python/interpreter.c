@@ -83,16 +83,13 @@ void python_note_finalize_call(void) {
 
 /* An optimized build inlines the steps of its shutdown, so the probes ask for its state instead of hooking them. */
 void python_record_phase(void) {
-  Record record;
   if (!records_active() || !python_started()) return;
   const char *phase = python.finalize_called ? PHASE_ATEXIT : PHASE_RUNNING;
   if (python.is_finalizing()) {
     phase = python.main_interpreter() ? PHASE_FINALIZING : PHASE_FINALIZED;
     python.finalize_called = false;
   }
-  if (phase == python.phase || !record_begin(&record, "phase")) return;
+  if (phase == python.phase) return;
   python.phase = phase;
-  record_text(&record, "name", phase);
-  record_end(&record);
-  platform_mark_change(record.time);
+  record_phase(phase);
 }

@@ -1,6 +1,13 @@
 /* All that differs between CPython versions. The offsets are those of each version's own headers. */
 #include "python.h"
 
+/* Where a bit field starts that follows a char. */
+#ifdef _WIN32
+#define AFTER_A_BYTE 32
+#else
+#define AFTER_A_BYTE 8
+#endif
+
 /* clang-format off */
 static const PythonLayout PYTHON_LAYOUTS[] = {
   /* version     thread    frame              code                          strings */
@@ -12,7 +19,7 @@ static const PythonLayout PYTHON_LAYOUTS[] = {
   {13, false,    72, -1,    8,  0,  56, -1,   68, 112, 120, 136, 200,  -1,  40, 56, 2,  LINES_3_11},
   {13, true,     72, -1,    8,  0,  56, -1,   84, 128, 136, 152, 216,  -1,  56, 72, 2,  LINES_3_11},
   {14, false,    72, -1,    8,  0,  56, -1,   68, 112, 120, 136, 208,  -1,  40, 56, 2,  LINES_3_11},
-  {14, true,     72, -1,    8,  0,  56, 72,   84, 128, 136, 152, 232, 224,  56, 72, 8,  LINES_3_11},
+  {14, true,     72, -1,    8,  0,  56, 72,   84, 128, 136, 152, 232, 224,  56, 72, AFTER_A_BYTE, LINES_3_11},
 };
 /* clang-format on */
 

@@ -126,7 +126,7 @@ static void record_fault(const SignalInfo *info, const SignalContext *at, bool i
   if (info->code <= 0) record_number(&record, "sender", (u32)info->source.process.pid);
   else if (info->signal == SIGSEGV || info->signal == SIGBUS) record_memory_access(&record, info, at);
   if (info->signal == SIGABRT) record_abort_message(&record);
-  record_fault_stack(&record, at);
+  record_signal_stack(&record, at);
   record_python_stack(&record);
   record_end(&record);
 }

@@ -34,7 +34,7 @@ static bool find_ticket(char **environment) {
 static void initialize_libc(int argc, char **argv, char **environment) {
   enum { DT_INIT = 12, DT_INIT_ARRAY = 25, DT_INIT_ARRAYSZ = 27, RTLD_LAZY = 1 };
   typedef void Constructor(int, char **, char **);
-  const LinkMap *libc = libraries.libc;
+  const LinkMap *libc = glibc.libc;
   uptr first = elf_dynamic_value(libc, DT_INIT), array = libc->base + elf_dynamic_value(libc, DT_INIT_ARRAY);
   if (first) ((Constructor *)(libc->base + first))(argc, argv, environment);
   for (uptr at = 0; at < elf_dynamic_value(libc, DT_INIT_ARRAYSZ); at += sizeof(uptr))

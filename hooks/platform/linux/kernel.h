@@ -52,8 +52,6 @@ enum { O_RDONLY = 0, O_WRONLY = 1, O_NOCTTY = 0400, O_APPEND = 02000, O_NONBLOCK
 enum { SIGILL = 4, SIGTRAP = 5, SIGABRT = 6, SIGBUS = 7, SIGFPE = 8, SIGSEGV = 11, SIGSYS = 31, SIGNAL_LIMIT = 65 };
 enum { SA_SIGINFO = 4, SA_RESTORER = 0x04000000, SA_ONSTACK = 0x08000000 };
 #define SA_RESETHAND 0x80000000u
-#define ENDBR64 0xfa1e0ff3u
-#define PAGE_SIZE 4096
 
 typedef struct {
   u64 device, inode, links;
@@ -90,11 +88,11 @@ typedef struct {
   uptr value;
 } DynamicEntry;
 
-typedef struct LinkMap {
+typedef struct LoaderEntry {
   uptr base;
   char *name;
   DynamicEntry *dynamic;
-  struct LinkMap *next, *previous;
+  struct LoaderEntry *next, *previous;
 } LinkMap;
 
 enum { RT_CONSISTENT, RT_ADD, RT_DELETE };

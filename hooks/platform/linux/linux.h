@@ -2,15 +2,14 @@
 #ifndef LIBTRACE_LINUX_H
 #define LIBTRACE_LINUX_H
 
-#include "../../recorder.h"
+#include "../../audit/audit.h"
+#include "../../exit_handlers.h"
+#include "../../stacks.h"
 #include "host.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
 extern DynamicEntry _DYNAMIC[] __attribute__((visibility("hidden"))); /* the recorder's own */
-
-/* In DWARF's order. */
-enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15, RIP, REGISTER_COUNT };
 
 /*
  * A call, stopped at the first instruction of the function; probes.ts builds it on the stack. A probe may change the
@@ -42,10 +41,8 @@ bool code_write(uptr address, const u64 *code, uptr size);
 
 /* system.c */
 void platform_reserve_beside_recorder(void);
-uptr read_pointer(uptr address); /* 0 if unreadable */
 void read_descriptor_path(int descriptor, char path[PATH_SIZE + 1]);
 u64 soft_limit(int resource);
-void atomic_raise(volatile uptr *cell, uptr value);
 void call_return(Call *call, i64 result);
 
 /* elf.c */
@@ -66,42 +63,21 @@ uptr elf_export_with_size(const LinkMap *map, const char *name, uptr *size);
 void elf_export_tables(const LinkMap *map, MemoryVector *symbols, MemoryVector *names);
 void record_build_id(Record *record, const LinkMap *map);
 
-/* libraries.c: the recorder's own table of what is mapped. */
-typedef enum { NO_AUDIT, AUDIT_FOR_ACCIDENTS, AUDIT_FOR_UNMAP } AuditNeed;
-
-typedef struct {
-  const LinkMap *map; /* NULL in a free slot */
-  uptr start, end, headers_end, dynamic, unwind_table;
-  u64 file, last_seen;
-  bool recorded;   /* its map record is written, and no unmap record yet */
-  bool finalized;  /* by a dlclose */
-  bool can_unload; /* false for what the program was started with */
-  bool awaits_pin, is_gone;
-  AuditNeed audit_need;
-} Library;
-
-#define LIBRARY_CAPACITY 16384
+/* link_maps.c */
 typedef struct {
   const LoaderDebug *loader;
   const LinkMap *libc;
-  Library *slots;
-  volatile int count;
-  int cursor;
-} LibraryTable;
-extern LibraryTable libraries;
+} Glibc;
+extern Glibc glibc;
 
 bool libraries_find_loader(const LoaderDebug *exported);
-bool libraries_reset(void);
 bool library_has_code_at(uptr address);
 const char *library_role(const LinkMap *map);
-Library *library_at(uptr address);
-Library *library_of(const LinkMap *map);
 Library *library_add(const LinkMap *map);
 bool is_part_of_libc(const LinkMap *map);
 uptr libc_export(const char *name);
 int *libc_errno(void);
 void record_map(Library *library);
-void record_unmap(Library *library);
 
 /* loader.c */
 void loader_start(void);
@@ -116,43 +92,17 @@ int open_earlier_file(const Library *library, const char *name, char path[PATH_S
 void load_failures_start(void);
 void load_failures_calibrate(void);
 
-/* freed_ranges.c */
-void freed_ranges_start(void);
-void freed_range_add(uptr start, uptr end);
-bool was_other_memory(uptr start, uptr end);
-
 /* audit/ */
-void audit_start(void);
-void audit_dying_libraries(void);
-void audit_new_libraries(void);
-void references_check(void);
-#define CODE_SEARCHED 48
-uptr variable_read_by(uptr code, uptr size, uptr target);
 void owned_callbacks_drop(uptr owner);
 void note_signal_handler(const Call *call, int signal, uptr handler);
 void threads_forget_id(uptr thread);
 
-/* keep_loaded.c, quarantine.c */
-bool record_keep_loaded_matches(Record *record, const char *name, const char *path);
+/* keep_loaded.c */
 void keep_loaded_pin(void);
-void quarantine_hold(uptr start, uptr end);
-void quarantine_release(void);
-bool quarantine_holds(uptr address);
 
-/* unwind.c */
-typedef struct {
-  uptr registers[REGISTER_COUNT];
-  bool was_interrupted; /* RIP is where the code was stopped, not a return address */
-  bool reached_end;     /* the tables say that there is no caller */
-  void *unwinder;
-} StackWalk;
-void walk_begin(StackWalk *walk, u8 *scratch, bool was_interrupted, bool after_fault);
-bool walk_step(StackWalk *walk);
-
-/* stacks.c */
-void record_fault_stack(Record *record, const SignalContext *at);
+/* callers.c */
+void record_signal_stack(Record *record, const SignalContext *at);
 void record_callers(Record *record, const Call *call);
-void record_caller(Record *record, const Call *call);
 
 /* host_link.c */
 bool host_ask(Message *message, MemoryVector question, MemoryVector answer);
@@ -187,14 +137,10 @@ void signal_stacks_start(void);
 void signal_stacks_after_fork(void);
 void signal_stack_give(void);
 
-/* exit_handlers.c */
+/* exit_probes.c */
 #define HANDLER_CAPACITY (256 * 1024)
 #define PYTHON_HANDLER_CAPACITY 32 /* CPython's own limit */
 extern uptr python_handler_entry;
-void exit_handlers_start(void);
-void exit_handlers_record_pending(void);
-i64 exit_handler_adopt(uptr function, const char *kind);
-uptr exit_handler_limit(void);
-uptr pending_exit_handler(uptr id);
+void exit_probes_start(void);
 
 #endif

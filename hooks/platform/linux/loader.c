@@ -13,12 +13,12 @@ typedef struct {
 static Loader loader;
 
 static const LoaderDebug *next_namespace(const LoaderDebug *debug) {
-  return libraries.loader->version >= 2 ? debug->next_namespace : NULL;
+  return glibc.loader->version >= 2 ? debug->next_namespace : NULL;
 }
 
 int loader_state(void) {
   int state = RT_CONSISTENT;
-  for (const LoaderDebug *debug = libraries.loader; debug; debug = next_namespace(debug))
+  for (const LoaderDebug *debug = glibc.loader; debug; debug = next_namespace(debug))
     if (debug->state != RT_CONSISTENT) state = debug->state;
   return state;
 }
@@ -35,7 +35,7 @@ static void announce(bool *is_announced, const char *type, const Call *call) {
 
 static void record_new_libraries(const Call *call) {
   loader.round++;
-  for (const LoaderDebug *debug = libraries.loader; debug; debug = next_namespace(debug)) {
+  for (const LoaderDebug *debug = glibc.loader; debug; debug = next_namespace(debug)) {
     for (const LinkMap *map = debug->first; map; map = map->next) {
       Library *library = library_of(map);
       if (!library && (library = library_add(map))) {
@@ -71,7 +71,7 @@ static void forget_unmapped_libraries(const Call *call) {
   Library *end = libraries.slots + libraries.count;
   for (Library *library = libraries.slots; library < end; library++) {
     if (!library->map || library->last_seen == loader.round) continue;
-    quarantine_hold(library->start, library->end);
+    if (settings.quarantine) quarantine_hold(library->start, library->end);
     announce(&loader.unload_is_announced, "unloading", call);
     record_end_of(library);
     library->map = NULL;
@@ -120,6 +120,9 @@ void on_finalize(Call *call) {
   owned_callbacks_drop(call->registers[RDI]);
 }
 
+/* The loader unmaps with a system call of its own, so this probe sees only other memory. */
+void on_munmap(Call *call) { other_memory_freed(call->registers[RDI], call->registers[RDI] + call->registers[RSI]); }
+
 void loader_note_final_destructors(void) { loader.final_destructors_run = true; }
 
 static void record_open_request(const Call *call, const char *name, int flags) {
@@ -131,7 +134,7 @@ static void record_open_request(const Call *call, const char *name, int flags) {
   record_text(&record, "name", name);
   record_number(&record, "flags", (u32)flags);
   record_python_stack(&record);
-  record_caller(&record, call);
+  record_caller(&record, call->return_address);
   record_end(&record);
 }
 
@@ -148,13 +151,13 @@ void on_dlclose(Call *call) {
   for (const Library *library = libraries.slots; library < libraries.slots + libraries.count; library++)
     if (library->map && (uptr)library->map == call->registers[RDI]) record_number(&record, "start", library->start);
   record_python_stack(&record);
-  record_caller(&record, call);
+  record_caller(&record, call->return_address);
   record_end(&record);
 }
 
 void loader_start(void) {
   loader = (Loader){.final_destructors_run = loader.final_destructors_run};
-  for (const LoaderDebug *debug = libraries.loader; debug; debug = next_namespace(debug)) {
+  for (const LoaderDebug *debug = glibc.loader; debug; debug = next_namespace(debug)) {
     for (const LinkMap *map = debug->first; map; map = map->next) {
       Library *library = library_add(map);
       if (!library || map->dynamic == _DYNAMIC) continue;

@@ -76,7 +76,7 @@ static Placed placed[HOOK_COUNT];
 
 static uptr find_target(const Hook *hook) {
   if (hook->place == IN_LIBC) return libc_export(hook->name);
-  return hook->name ? platform_find_export(hook->name) : libraries.loader->notify;
+  return hook->name ? platform_find_export(hook->name) : glibc.loader->notify;
 }
 
 static bool awaits_probe(int index) {

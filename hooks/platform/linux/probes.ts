@@ -3,6 +3,8 @@
 // Frida's Interceptor would run its own code in every probe, with locks that a fork can leave held and an allocation on
 // each thread's first call. These entries use nothing but the stack, so they are safe in a signal handler and in a child.
 
+import { assemble, JUMP_WORD_SIZE, moveFunctionStart, writeJump } from "../../patching.js";
+
 /** As the registers lie in linux.h's Call. The slot for rsp is only a placeholder. */
 const REGISTERS: X86Register[] = [
   "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rax", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
@@ -10,8 +12,6 @@ const REGISTERS: X86Register[] = [
 const FXSAVE = [0x0f, 0xae, 0x04, 0x24];
 const FXRSTOR = [0x0f, 0xae, 0x0c, 0x24];
 const VECTOR_STATE_SIZE = 512;
-const JUMP_SIZE = 5;
-const JUMP_WORD_SIZE = 8;
 const ORIGINAL_OFFSET = 176;
 const WRAPPER_SIZE = 48;
 export const SLOT_SIZE = 256; // as in linux.h
@@ -58,16 +58,6 @@ function writeEntry(writer: X86Writer): void {
   writer.putJmpRegOffsetPtr("rsp", -16);
 }
 
-function assemble(pc: NativePointer, code: ArrayBuffer, write: (writer: X86Writer) => void): ArrayBuffer {
-  const memory = Memory.alloc(2 * SLOT_SIZE);
-  memory.writeByteArray(code);
-  const writer = new X86Writer(memory, { pc });
-  write(writer);
-  writer.flush();
-  if (writer.offset > code.byteLength) throw new Error("a function's first instructions do not fit in a probe");
-  return memory.readByteArray(code.byteLength)!;
-}
-
 const ENTRY = assemble(ptr(1), new ArrayBuffer(ORIGINAL_OFFSET), writeEntry);
 
 /** A copy is much quicker than writing it again, and the program waits meanwhile. */
@@ -92,27 +82,10 @@ export function makeProbe({ target, copy, slot, probe }: Site): Patch {
   const patched = Instruction.parse(copy).mnemonic === "endbr64" ? copy.add(4) : copy;
   const slotCode = assemble(slot.add(shift), new ArrayBuffer(SLOT_SIZE), (writer) => {
     writer.putBytes(copyEntry(probe, callable));
-    const relocator = new X86Relocator(patched, writer);
-    // A function shorter than the jump, such as the loader's notifier, is followed by padding.
-    let moved = 0;
-    while (moved < JUMP_SIZE && !relocator.eoi) {
-      const total = relocator.readOne();
-      if (total === 0) throw new Error(`cannot decode the function at ${target}`);
-      moved = total;
-    }
-    if (!isPadding(patched.add(moved), patched.add(JUMP_SIZE))) throw new Error(`no room for a probe at ${target}`);
-    relocator.writeAll();
-    if (!relocator.eoi) writer.putJmpAddress(patched.add(moved));
+    moveFunctionStart(patched, writer, target);
   });
-  const jump = assemble(patched, patched.readByteArray(JUMP_WORD_SIZE)!, (writer) => writer.putJmpAddress(slot.add(shift)));
+  const jump = writeJump(patched, slot.add(shift));
   return { callable, jumpAddress: patched.sub(shift), jump, slotCode };
-}
-
-function isPadding(start: NativePointer, end: NativePointer): boolean {
-  for (let at = start; at.compare(end) < 0; at = Instruction.parse(at).next) {
-    if (!["nop", "int3"].includes(Instruction.parse(at).mnemonic)) return false;
-  }
-  return true;
 }
 
 /** Where a function that only checks something and jumps on really does its work; else the function itself. */

@@ -7,6 +7,8 @@ static volatile u64 last_change;
 /* False in a child of vfork or of a bare clone, which run no fork handlers. */
 bool is_own_process(void) { return SYSCALL(SYS_GETPID) == own_pid; }
 
+bool platform_owns_memory(void) { return is_own_process(); }
+
 void platform_mark_change(u64 time) {
   if (time > last_change) last_change = time;
 }
@@ -120,7 +122,7 @@ void follow_forks(void) {
   typedef int RegisterForkHandlers(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *owner);
   static volatile uptr is_registered;
   if (atomic_swap_if(&is_registered, false, true)) return;
-  ((RegisterForkHandlers *)elf_export(libraries.libc, "__register_atfork"))(NULL, NULL, after_fork_in_child, NULL);
+  ((RegisterForkHandlers *)elf_export(glibc.libc, "__register_atfork"))(NULL, NULL, after_fork_in_child, NULL);
 }
 
 /* An attach cannot register the handler, which takes a lock. A fork takes that lock anyway. */

@@ -16,7 +16,7 @@ bool recorder_admit(u64 flags, const LoaderDebug *debug) {
   is_attaching = flags & ARRIVAL_BY_ATTACH;
   starting_thread = SYSCALL(SYS_GETTID);
   if (!host_ask(&arrival, (MemoryVector){NULL, 0}, (MemoryVector){&settings, sizeof settings})) return false;
-  if (!libraries_find_loader(debug) || !elf_learn_link_map_layout(libraries.libc))
+  if (!libraries_find_loader(debug) || !elf_learn_link_map_layout(glibc.libc))
     return host_refuse(REFUSAL_UNKNOWN_LOADER);
   return libraries_reset() ? probes_install() : host_refuse(REFUSAL_NO_MEMORY);
 }
@@ -30,7 +30,7 @@ bool recorder_start(void) {
   audit_start();
   load_failures_start();
   loader_start();
-  exit_handlers_start();
+  exit_probes_start();
   signal_stacks_start();
   faults_start();
   return true;

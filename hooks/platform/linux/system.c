@@ -5,6 +5,8 @@
 
 u64 platform_now(void) { return monotonic_nanoseconds() - settings.clock_origin; }
 
+uptr platform_thread(void) { return SYSCALL(SYS_GETTID); }
+
 static uptr wanted_place;
 
 /* A running program has gaps where libraries were, and stale pointers into them. The host puts the recorder far off. */
@@ -28,11 +30,6 @@ bool platform_read(uptr address, void *to, uptr size) {
   return SYSCALL(SYS_PROCESS_VM_READV, SYSCALL(SYS_GETTID), &local, 1, &remote, 1, 0) == (i64)size;
 }
 
-uptr read_pointer(uptr address) {
-  uptr value;
-  return platform_read(address, &value, sizeof value) ? value : 0;
-}
-
 /* "" if there is none. */
 void read_descriptor_path(int descriptor, char path[PATH_SIZE + 1]) {
   char link[48];
@@ -47,14 +44,25 @@ u64 soft_limit(int resource) {
   return limits[0];
 }
 
+uptr platform_address_limit(void) {
+  enum { RLIMIT_AS = 9 };
+  return soft_limit(RLIMIT_AS);
+}
+
+bool platform_block_range(uptr start, uptr size) {
+  enum { PRIVATE_ANONYMOUS_NORESERVE_NOREPLACE = 0x104022 };
+  i64 mapped = SYSCALL(SYS_MMAP, start, size, PROT_NONE, PRIVATE_ANONYMOUS_NORESERVE_NOREPLACE, -1, 0);
+  /* Another thread may have been quicker. Before Linux 4.17 the mapping then goes elsewhere. */
+  if (mapped >= 0 && mapped != (i64)start) SYSCALL(SYS_MUNMAP, mapped, size);
+  return mapped == (i64)start;
+}
+
+void platform_unblock_range(uptr start, uptr size) { SYSCALL(SYS_MUNMAP, start, size); }
+
 void platform_yield(void) { SYSCALL(SYS_SCHED_YIELD); }
 
 uptr atomic_swap_if(volatile uptr *cell, uptr expected, uptr value) {
   return __sync_val_compare_and_swap(cell, expected, value);
-}
-
-void atomic_raise(volatile uptr *cell, uptr value) {
-  for (uptr held; (held = *cell) < value;) atomic_swap_if(cell, held, value);
 }
 
 extern void return_to_caller(void) __attribute__((visibility("hidden")));

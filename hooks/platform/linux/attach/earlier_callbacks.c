@@ -22,7 +22,7 @@ static uptr find_start_routine(Errand *errand) {
     const Library *library = library_at(walk.registers[RIP]);
     const LinkMap *map = library ? library->map : NULL;
     if (map && library->can_unload) outermost = walk.registers[RIP] - !walk.was_interrupted;
-    else if (map && map == libraries.loader->first) outermost = 0;
+    else if (map && map == glibc.loader->first) outermost = 0;
   } while (++frames < THREAD_FRAMES_WALKED && walk_step(&walk));
   return walk.reached_end ? outermost : 0;
 }

@@ -76,7 +76,7 @@ static bool is_python_handler_table(const uptr *words) {
 
 static void adopt_python_handlers(void) {
   uptr size = 0, *runtime = NULL;
-  for (const LinkMap *map = libraries.loader->first; map && !runtime; map = map->next)
+  for (const LinkMap *map = glibc.loader->first; map && !runtime; map = map->next)
     runtime = (uptr *)elf_export_with_size(map, "_PyRuntime", &size);
   for (uptr at = 0; at + PYTHON_HANDLER_CAPACITY < size / sizeof(uptr) && at < RUNTIME_WORDS_SEARCHED; at++) {
     if (!is_python_handler_table(runtime + at)) continue;

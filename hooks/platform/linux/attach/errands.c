@@ -56,7 +56,7 @@ static int start(const Errand *errand) {
   records_stop();
   ticket = errand->ticket;
   platform_reserve_beside_recorder();
-  bool has_started = recorder_admit(ARRIVAL_HAS_GLIBC | ARRIVAL_BY_ATTACH, libraries.loader) && recorder_start();
+  bool has_started = recorder_admit(ARRIVAL_HAS_GLIBC | ARRIVAL_BY_ATTACH, glibc.loader) && recorder_start();
   if (has_started) {
     adopt_callbacks();
     adopt_exit_handlers();

@@ -14,7 +14,9 @@ typedef struct {
 } RecordedCallbacks;
 static RecordedCallbacks recorded_callbacks;
 
-void callbacks_start(void) {
+void platform_start_audit(void) {
+  owned_callbacks_start();
+  threads_start();
   recorded_callbacks = (RecordedCallbacks){0};
   for (int key = 0; key < KEY_CAPACITY; key++) seen_destructors[key] = 0;
 }
@@ -76,8 +78,19 @@ static void audit_each(ReferenceKind kind, uptr first, uptr limit, uptr (*functi
 }
 
 /* The exit handlers that are left are those that glibc did not run with the library's destructors. */
-void audit_callbacks(void) {
+void platform_audit_callbacks(void) {
+  audit_threads();
   audit_each(KEY_DESTRUCTOR, 0, KEY_CAPACITY, key_destructor);
   audit_each(SIGNAL_HANDLER, 1, SIGNAL_LIMIT, signal_handler);
   audit_each(EXIT_HANDLER, 0, exit_handler_limit(), pending_exit_handler);
+  audit_owned_callbacks();
+}
+
+bool platform_still_holds(const Reference *reference, ReferenceKind kind) {
+  switch (kind) {
+  case KEY_DESTRUCTOR: return key_destructor(reference->holder) == reference->target;
+  case SIGNAL_HANDLER: return signal_handler(reference->holder) == reference->target;
+  case THREAD: return thread_is_alive(reference->holder);
+  default: return true; /* a handler of exit or fork cannot be taken back */
+  }
 }

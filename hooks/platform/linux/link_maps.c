@@ -1,9 +1,9 @@
-/* The table of mapped libraries. It changes only under the loader's lock; slots never move, so any thread may read. */
+/* Reads glibc's list of libraries into the recorder's table. */
 #include "linux.h"
 
 #define ELF_HEADER_SIZE 64
 
-LibraryTable libraries;
+Glibc glibc;
 
 static int *(*errno_location)(void);
 
@@ -11,26 +11,14 @@ static int *(*errno_location)(void);
 bool libraries_find_loader(const LoaderDebug *exported) {
   /* A program that names _r_debug itself has a stale copy of it. */
   const LoaderDebug *own = (const LoaderDebug *)elf_dynamic_value(exported->first, DT_DEBUG);
-  libraries.loader = own ? own : exported;
-  for (const LinkMap *map = libraries.loader->first; map && !libraries.libc; map = map->next)
-    if (text_starts_with(text_basename(map->name), "libc.so.")) libraries.libc = map;
-  return libraries.libc != NULL;
-}
-
-bool libraries_reset(void) {
-  errno_location = (int *(*)(void))elf_export(libraries.libc, "__errno_location");
-  libraries.count = 0;
-  if (!libraries.slots) libraries.slots = platform_reserve(LIBRARY_CAPACITY * sizeof(Library));
-  return libraries.slots != NULL;
+  glibc.loader = own ? own : exported;
+  for (const LinkMap *map = glibc.loader->first; map && !glibc.libc; map = map->next)
+    if (text_starts_with(text_basename(map->name), "libc.so.")) glibc.libc = map;
+  if (glibc.libc) errno_location = (int *(*)(void))elf_export(glibc.libc, "__errno_location");
+  return glibc.libc != NULL;
 }
 
 int *libc_errno(void) { return errno_location(); }
-
-Library *library_at(uptr address) {
-  for (Library *library = libraries.slots + libraries.count; library-- > libraries.slots;)
-    if (address >= library->start && address < library->end && library->map) return library;
-  return NULL;
-}
 
 bool library_has_code_at(uptr address) {
   const Library *library = library_at(address);
@@ -40,13 +28,9 @@ bool library_has_code_at(uptr address) {
   return false;
 }
 
-/* The search starts after the last hit, which is where a walk of the loader's list finds its next one. */
-Library *library_of(const LinkMap *map) {
-  for (int tries = libraries.count; tries--;) {
-    if (++libraries.cursor >= libraries.count) libraries.cursor = 0;
-    if (libraries.slots[libraries.cursor].map == map) return &libraries.slots[libraries.cursor];
-  }
-  return NULL;
+/* libc keeps dead pointers in spent slots, and libgcc in a cache that it checks before use. */
+static bool keeps_harmless_pointers(const LinkMap *map) {
+  return is_part_of_libc(map) || text_starts_with(text_basename(map->name), "libgcc_s");
 }
 
 /* Returns NULL for a link map with no mapping of its own, such as ld.so's stand-in in another namespace. */
@@ -64,28 +48,23 @@ Library *library_add(const LinkMap *map) {
   }
   if (!found.end || !map->dynamic) return NULL;
   found.headers_end = found.start + headers_size;
-  Library *library = libraries.slots;
-  while (library < libraries.slots + libraries.count && library->map) library++;
-  if (library == libraries.slots + LIBRARY_CAPACITY) return NULL;
-  bytes_copy(library, &found, sizeof found);
-  library->map = map;
-  if (library == libraries.slots + libraries.count) libraries.count++;
-  return library;
+  found.is_trusted = keeps_harmless_pointers(map);
+  return library_insert(&found, map);
 }
 
 /* Before glibc 2.34, dlopen and threads have libraries of their own. */
 bool is_part_of_libc(const LinkMap *map) {
   const char *name = text_basename(map->name);
   return text_starts_with(name, "libc.so.") || text_starts_with(name, "libdl.so.") ||
-         text_starts_with(name, "libpthread.so.") || (map->base && map->base == libraries.loader->loader_base);
+         text_starts_with(name, "libpthread.so.") || (map->base && map->base == glibc.loader->loader_base);
 }
 
 /* libc's own definition, which comes before ld.so's, and never a preloaded wrapper's. */
 uptr libc_export(const char *name) {
   uptr address, in_loader = 0;
-  for (const LinkMap *map = libraries.loader->first; map; map = map->next) {
+  for (const LinkMap *map = glibc.loader->first; map; map = map->next) {
     if (!is_part_of_libc(map) || !(address = elf_export(map, name))) continue;
-    if (map->base != libraries.loader->loader_base) return address;
+    if (map->base != glibc.loader->loader_base) return address;
     in_loader = address;
   }
   return in_loader;
@@ -93,13 +72,13 @@ uptr libc_export(const char *name) {
 
 uptr platform_find_export(const char *name) {
   uptr address = 0;
-  for (const LinkMap *map = libraries.loader->first; map && !address; map = map->next) address = elf_export(map, name);
+  for (const LinkMap *map = glibc.loader->first; map && !address; map = map->next) address = elf_export(map, name);
   return address;
 }
 
 const char *library_role(const LinkMap *map) {
-  if (map == libraries.loader->first) return "program";
-  if (map->base == libraries.loader->loader_base) return "loader";
+  if (map == glibc.loader->first) return "program";
+  if (map->base == glibc.loader->loader_base) return "loader";
   if (text_starts_with(map->name, "linux-vdso.so.")) return "kernel";
   return is_part_of_libc(map) ? "libc" : NULL;
 }
@@ -126,7 +105,8 @@ void record_map(Library *library) {
   record_text(&record, "name", map->name);
   record_text(&record, "role", library_role(map));
   const char *path = record_file(&record, library, map->name[0] ? map->name : "/proc/thread-self/exe");
-  library->awaits_pin = record_keep_loaded_matches(&record, map->name, path) && library->can_unload;
+  library->awaits_pin =
+      record_keep_loaded_matches(&record, settings.keep_loaded, map->name, path) && library->can_unload;
   record_flag(&record, "before_attach", is_attaching);
   record_build_id(&record, map);
   record_number(&record, "base", map->base);
@@ -134,15 +114,5 @@ void record_map(Library *library) {
   record_number(&record, "end", library->end);
   record_end(&record);
   library->recorded = true;
-  platform_mark_change(record.time);
-}
-
-/* The link map may be freed by now. A crashing thread may write this record too; readers ignore the second. */
-void record_unmap(Library *library) {
-  Record record;
-  if (!library->recorded || !record_begin(&record, "unmap")) return;
-  record_number(&record, "start", library->start);
-  record_end(&record);
-  library->recorded = false;
   platform_mark_change(record.time);
 }

@@ -18,8 +18,9 @@ void references_start(void) {
 bool references_overflowed(void) { return references.overflowed; }
 
 const char *reference_kind_name(ReferenceKind kind) {
-  static const char *const NAMES[] = {NULL,           "global",       "key-destructor", "signal-handler",
-                                      "exit-handler", "fork-handler", "thread"};
+  static const char *const NAMES[] = {
+      NULL,           "global", "key-destructor", "signal-handler",    "exit-handler",
+      "fork-handler", "thread", "fls-callback",   "exception-handler", "console-handler"};
   return NAMES[kind];
 }
 
@@ -58,18 +59,12 @@ void reference_add(const Reference *reference) {
 
 static bool still_holds(const Reference *reference, ReferenceKind kind) {
   if (reference->slot && read_pointer(reference->slot) != reference->target) return false;
-  switch (kind) {
-  case GLOBAL: return library_at(reference->holder) != NULL;
-  case KEY_DESTRUCTOR: return key_destructor(reference->holder) == reference->target;
-  case SIGNAL_HANDLER: return signal_handler(reference->holder) == reference->target;
-  case THREAD: return thread_is_alive(reference->holder);
-  default: return true; /* a handler of exit or fork cannot be taken back */
-  }
+  return kind == GLOBAL ? library_at(reference->holder) != NULL : platform_still_holds(reference, kind);
 }
 
 /* Safe from any thread, and in a signal handler. */
 void references_check(void) {
-  if (!is_own_process()) return;
+  if (!platform_owns_memory()) return;
   for (Reference *reference = references.slots; reference < references.slots + references.count; reference++) {
     ReferenceKind kind = reference->kind;
     if (kind == NO_REFERENCE || still_holds(reference, kind)) continue;
@@ -85,6 +80,12 @@ void references_clear(ReferenceKind kind, uptr holder) {
     record_reference("reference-cleared", reference, kind);
     reference->kind = NO_REFERENCE;
   }
+}
+
+bool references_are_held_by(const Library *library) {
+  for (const Reference *known = references.slots; known < references.slots + references.count; known++)
+    if (known->kind == GLOBAL && !known->is_accident && library_at(known->holder) == library) return true;
+  return false;
 }
 
 /* Of the variables that hold `target`, the last one that this code addresses, directly or through the GOT; or 0. */

@@ -6,9 +6,7 @@ Audited audited;
 void audit_start(void) {
   if (!audited.scratch) audited.scratch = platform_reserve(AUDIT_SCRATCH_SIZE);
   references_start();
-  callbacks_start();
-  owned_callbacks_start();
-  threads_start();
+  platform_start_audit();
 }
 
 const Library *audited_library_at(uptr address) {
@@ -38,9 +36,7 @@ void audit_dying_libraries(void) {
   while (gather_audited(AUDIT_FOR_UNMAP)) {
     u64 start = platform_now();
     references_check();
-    audit_threads();
-    audit_callbacks();
-    audit_owned_callbacks();
+    platform_audit_callbacks();
     audit_globals(false);
     if (!record_begin(&record, "audit")) return;
     record_number(&record, "duration", record.time - start);

@@ -1,14 +1,19 @@
 /* Native stacks, as records show them. */
-#include "linux.h"
+#include "stacks.h"
+#include "audit/audit.h"
 
-#define CALLERS_RECORDED 32
 #define FAULT_FRAMES_RECORDED 96
+
+int register_by_encoding(int encoding) {
+  static const u8 BY_ENCODING[] = {RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15};
+  return BY_ENCODING[encoding];
+}
 
 /*
  * Adds "native": [address, ...], innermost first. Those are return addresses, except at the depths that "interrupted"
  * lists, where a signal stopped the code. Returns the second address, or 0.
  */
-static uptr record_walk(Record *record, StackWalk *walk, int limit) {
+uptr record_walk(Record *record, StackWalk *walk, int limit) {
   u8 interruptions[8];
   int interruption_count = 0, depth = 0;
   uptr second = 0;
@@ -37,10 +42,10 @@ static uptr follow_import_stub(uptr address) {
 
 /* What the instruction before `return_address` called, or 0. A register may have changed since. */
 static uptr called_address(uptr return_address, const uptr *registers) {
-  static const u8 BY_ENCODING[] = {RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15};
   u8 code[6];
   if (!platform_read(return_address - sizeof code, code, sizeof code)) return 0;
-  if (code[4] == 0xff && (code[5] & 0xf8) == 0xd0) return registers[BY_ENCODING[(code[5] & 7) + 8 * (code[3] == 0x41)]];
+  if (code[4] == 0xff && (code[5] & 0xf8) == 0xd0)
+    return registers[register_by_encoding((code[5] & 7) + 8 * (code[3] == 0x41))];
   uptr relative = return_address + *(int *)(code + 2);
   if (code[0] == 0xff && code[1] == 0x15) return read_pointer(relative);
   return code[1] == 0xe8 ? follow_import_stub(relative) : 0;
@@ -50,31 +55,20 @@ static uptr called_address(uptr return_address, const uptr *registers) {
  * Also adds "callee": where that is not the faulting function, it left by a tail call, and has no frame. And
  * "variable", the stale global that the call was made through.
  */
-void record_fault_stack(Record *record, const SignalContext *at) {
-  uptr registers[REGISTER_COUNT] = {at->rax, at->rdx, at->rcx, at->rbx, at->rsi, at->rdi, at->rbp, at->rsp, at->r8,
-                                    at->r9,  at->r10, at->r11, at->r12, at->r13, at->r14, at->r15, at->rip};
+void record_fault_stack(Record *record, const uptr registers[REGISTER_COUNT]) {
   StackWalk walk;
-  bytes_copy(walk.registers, registers, sizeof registers);
+  bytes_copy(walk.registers, registers, sizeof walk.registers);
   walk_begin(&walk, record->scratch, true, true);
   uptr return_address = record_walk(record, &walk, FAULT_FRAMES_RECORDED);
   uptr callee = called_address(return_address, registers);
-  if (callee == at->rip || library_at(callee)) record_number(record, "callee", callee);
-  uptr variable = variable_read_by(callee, CODE_SEARCHED, at->rip);
-  if (!variable) variable = variable_read_by(return_address - CODE_SEARCHED, CODE_SEARCHED, at->rip);
+  if (callee == registers[RIP] || library_at(callee)) record_number(record, "callee", callee);
+  uptr variable = variable_read_by(callee, CODE_SEARCHED, registers[RIP]);
+  if (!variable) variable = variable_read_by(return_address - CODE_SEARCHED, CODE_SEARCHED, registers[RIP]);
   if (variable) record_number(record, "variable", variable);
 }
 
-void record_callers(Record *record, const Call *call) {
-  StackWalk walk;
-  for (int number = 0; number < RIP; number++) walk.registers[number] = call->registers[number];
-  walk.registers[RIP] = call->return_address;
-  walk.registers[RSP] = (uptr)(&call->return_address + 1);
-  walk_begin(&walk, record->scratch, false, false);
-  record_walk(record, &walk, CALLERS_RECORDED);
-}
-
-void record_caller(Record *record, const Call *call) {
+void record_caller(Record *record, uptr caller) {
   record_open(record, "native", '[');
-  record_number(record, NULL, call->return_address);
+  record_number(record, NULL, caller);
   record_close(record, ']');
 }

@@ -2,7 +2,7 @@
  * Notices where libraries and other memory have used the same addresses, in either order. A stale pointer to that
  * memory looks just like one into the library, and the library must not take the blame.
  */
-#include "linux.h"
+#include "libraries.h"
 
 #define RANGES_WATCHED 64
 #define UNMAPS_REMEMBERED 512
@@ -22,7 +22,7 @@ static FreedRanges freed;
 
 void freed_ranges_start(void) { freed.count = 0; }
 
-/* The loader unmaps with a system call of its own, so the probe below does not see that. */
+/* For a library's range. */
 void freed_range_add(uptr start, uptr end) {
   FreedRange *range = NULL;
   for (u64 index = 0; index < freed.count && index < RANGES_WATCHED; index++) {
@@ -42,9 +42,8 @@ bool was_other_memory(uptr start, uptr end) {
   return false;
 }
 
-void on_munmap(Call *call) {
+void other_memory_freed(uptr start, uptr end) {
   Record record;
-  uptr start = call->registers[RDI], end = start + call->registers[RSI];
   bool is_news = false;
   uptr *remembered = freed.unmapped[freed.unmap_count++ % UNMAPS_REMEMBERED];
   remembered[0] = start;

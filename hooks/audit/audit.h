@@ -1,0 +1,67 @@
+/* The audit: what still points into a library as it is unmapped. One thread at a time runs it. */
+#ifndef LIBTRACE_AUDIT_H
+#define LIBTRACE_AUDIT_H
+
+#include "../libraries.h"
+
+typedef enum {
+  NO_REFERENCE,
+  GLOBAL,
+  KEY_DESTRUCTOR,
+  SIGNAL_HANDLER,
+  EXIT_HANDLER,
+  FORK_HANDLER,
+  THREAD,
+  FLS_CALLBACK,
+  EXCEPTION_HANDLER,
+  CONSOLE_HANDLER
+} ReferenceKind;
+
+typedef struct {
+  volatile ReferenceKind kind;
+  uptr holder; /* a variable's address, a key, a signal, a handler's id or a thread's */
+  uptr target;
+  uptr slot;        /* where in memory the target is kept, if that is known */
+  bool is_accident; /* it pointed there before the library came */
+  uptr routine;     /* a thread's start routine */
+  bool blocks_faults;
+} Reference;
+
+/* audit.c */
+#define AUDITED_CAPACITY 512
+typedef struct {
+  Library *libraries[AUDITED_CAPACITY];
+  int count;
+  uptr low, high;
+  u8 *scratch;
+} Audited;
+#define AUDIT_SCRATCH_SIZE 65536
+extern Audited audited;
+void audit_start(void);
+void audit_dying_libraries(void);
+void audit_new_libraries(void);
+const Library *audited_library_at(uptr address);
+
+/* references.c */
+void references_start(void);
+void reference_add(const Reference *reference);
+void references_clear(ReferenceKind kind, uptr holder);
+bool references_overflowed(void);
+void references_check(void);
+bool references_are_held_by(const Library *library);
+const char *reference_kind_name(ReferenceKind kind);
+#define CODE_SEARCHED 48
+uptr variable_read_by(uptr code, uptr size, uptr target);
+
+/* globals.c */
+void audit_globals(bool are_accidents);
+void audit_variables(uptr start, uptr end, bool are_accidents);
+
+/* The platform's part. */
+void platform_start_audit(void);
+void platform_audit_callbacks(void);                                  /* and threads */
+void platform_audit_data(const Library *library, bool are_accidents); /* gives its variables to audit_variables */
+bool platform_still_holds(const Reference *reference, ReferenceKind kind);
+bool platform_owns_memory(void); /* false in a child that borrows its parent's */
+
+#endif

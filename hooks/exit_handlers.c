@@ -1,0 +1,99 @@
+/* The table of exit handlers that have yet to run. A handler's id is its place in it. */
+#include "exit_handlers.h"
+#include "stacks.h"
+
+static struct {
+  ExitHandler *slots;
+  uptr capacity;
+  volatile uptr first_free, limit;
+  u64 last_python_stack;
+} exit_handlers;
+
+/* A later start must give the same slots: handlers are still registered through them. */
+void exit_handlers_start(ExitHandler *slots, uptr capacity) {
+  exit_handlers.slots = slots;
+  exit_handlers.capacity = capacity;
+  exit_handlers.last_python_stack = 0;
+}
+
+static ExitHandler *take_handler_slot(uptr function, uptr argument, const char *kind) {
+  for (uptr index = exit_handlers.first_free; index < exit_handlers.capacity; index++) {
+    if (atomic_swap_if(&exit_handlers.slots[index].function, 0, function) != 0) continue;
+    exit_handlers.slots[index].argument = argument;
+    exit_handlers.slots[index].kind = kind;
+    exit_handlers.first_free = index + 1;
+    atomic_raise(&exit_handlers.limit, index + 1);
+    return &exit_handlers.slots[index];
+  }
+  return NULL;
+}
+
+uptr exit_handler_limit(void) { return exit_handlers.limit; }
+
+uptr pending_exit_handler(uptr id) { return exit_handlers.slots[id].function; }
+
+static void describe_handler(Record *record, const ExitHandler *handler) {
+  record_number(record, "id", handler - exit_handlers.slots);
+  record_text(record, "kind", handler->kind);
+  record_number(record, "function", handler->function);
+}
+
+/* Returns the id that its thunk is to give, or -1. */
+i64 exit_handler_adopt(uptr function, const char *kind) {
+  ExitHandler *handler = take_handler_slot(function, 0, kind);
+  return handler ? handler - exit_handlers.slots : -1;
+}
+
+/* At an attach. PyTorch has thousands, and the program is held meanwhile, so one write carries many. */
+void exit_handlers_record_pending(void) {
+  Record record;
+  for (uptr id = 0; id < exit_handlers.limit && record_begin(&record, "handler");) {
+    uptr heading = record.length;
+    for (bool is_first = true; id < exit_handlers.limit && record_has_room(&record); id++) {
+      if (!exit_handlers.slots[id].function) continue;
+      if (!is_first) record_another(&record, heading);
+      is_first = false;
+      describe_handler(&record, &exit_handlers.slots[id]);
+      record_flag(&record, "before_attach", true);
+    }
+    if (record.length == heading) record_drop(&record);
+    else record_end(&record);
+    platform_mark_change(record.time);
+  }
+}
+
+/* Returns NULL if the handler is to be registered as it is. */
+ExitHandler *exit_handler_register(uptr function, uptr argument, const char *kind, uptr caller) {
+  Record record;
+  ExitHandler *handler = function && records_active() ? take_handler_slot(function, argument, kind) : NULL;
+  if (!handler || !record_begin(&record, "handler")) return handler;
+  describe_handler(&record, handler);
+  record_caller(&record, caller);
+  /* One import can register thousands, all from the same line. */
+  u64 stack = python_stack_fingerprint(), context = (stack * 31 + (uptr)library_at(caller)) ^ platform_thread();
+  if (stack && context == exit_handlers.last_python_stack) record_flag(&record, "same_python", true);
+  else record_python_stack(&record);
+  exit_handlers.last_python_stack = context;
+  record_end(&record);
+  platform_mark_change(record.time);
+  return handler;
+}
+
+void exit_handler_drop(ExitHandler *handler) {
+  uptr index = handler - exit_handlers.slots;
+  handler->function = 0;
+  if (index < exit_handlers.first_free) exit_handlers.first_free = index;
+}
+
+/* Frees the slot. `caller` is on the stack for as long as the handler runs. */
+void exit_handler_begin(ExitHandler *handler, uptr caller) {
+  Record record;
+  if (record_begin(&record, "handler-run")) {
+    record_number(&record, "id", handler - exit_handlers.slots);
+    record_number(&record, "function", handler->function);
+    record_number(&record, "caller", caller);
+    record_end(&record);
+    platform_mark_change(record.time);
+  }
+  exit_handler_drop(handler);
+}

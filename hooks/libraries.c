@@ -1,0 +1,46 @@
+/* The table of mapped libraries. One thread at a time changes it; slots never move, so any thread may read. */
+#include "libraries.h"
+
+LibraryTable libraries;
+
+bool libraries_reset(void) {
+  libraries.count = 0;
+  if (!libraries.slots) libraries.slots = platform_reserve(LIBRARY_CAPACITY * sizeof(Library));
+  return libraries.slots != NULL;
+}
+
+Library *library_at(uptr address) {
+  for (Library *library = libraries.slots + libraries.count; library-- > libraries.slots;)
+    if (address >= library->start && address < library->end && library->map) return library;
+  return NULL;
+}
+
+/* The search starts after the last hit, which is where a walk of the loader's list finds its next one. */
+Library *library_of(const struct LoaderEntry *map) {
+  for (int tries = libraries.count; tries--;) {
+    if (++libraries.cursor >= libraries.count) libraries.cursor = 0;
+    if (libraries.slots[libraries.cursor].map == map) return &libraries.slots[libraries.cursor];
+  }
+  return NULL;
+}
+
+/* `map` is set last, since it shows the slot to other threads. Returns NULL if the table is full. */
+Library *library_insert(const Library *found, const struct LoaderEntry *map) {
+  Library *library = libraries.slots;
+  while (library < libraries.slots + libraries.count && library->map) library++;
+  if (library == libraries.slots + LIBRARY_CAPACITY) return NULL;
+  bytes_copy(library, found, sizeof *found);
+  library->map = map;
+  if (library == libraries.slots + libraries.count) libraries.count++;
+  return library;
+}
+
+/* A crashing thread may write this record too; readers ignore the second. */
+void record_unmap(Library *library) {
+  Record record;
+  if (!library->recorded || !record_begin(&record, "unmap")) return;
+  record_number(&record, "start", library->start);
+  record_end(&record);
+  library->recorded = false;
+  platform_mark_change(record.time);
+}

@@ -1,0 +1,17 @@
+/* Starts the walk of a stack from a signal or from a probe. */
+#include "linux.h"
+
+void record_signal_stack(Record *record, const SignalContext *at) {
+  uptr registers[REGISTER_COUNT] = {at->rax, at->rdx, at->rcx, at->rbx, at->rsi, at->rdi, at->rbp, at->rsp, at->r8,
+                                    at->r9,  at->r10, at->r11, at->r12, at->r13, at->r14, at->r15, at->rip};
+  record_fault_stack(record, registers);
+}
+
+void record_callers(Record *record, const Call *call) {
+  StackWalk walk;
+  for (int number = 0; number < RIP; number++) walk.registers[number] = call->registers[number];
+  walk.registers[RIP] = call->return_address;
+  walk.registers[RSP] = (uptr)(&call->return_address + 1);
+  walk_begin(&walk, record->scratch, false, false);
+  record_walk(record, &walk, CALLERS_RECORDED);
+}
