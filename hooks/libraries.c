@@ -44,3 +44,13 @@ void record_unmap(Library *library) {
   library->recorded = false;
   platform_mark_change(record.time);
 }
+
+static u64 mix(u64 hash, u64 value) {
+  hash = (hash ^ value) * 0x9e3779b97f4a7c15ull;
+  return hash ^ (hash >> 29);
+}
+
+/* Names one version of one file. It is small enough for any JSON reader. */
+u64 file_number(u64 volume, u64 index, u64 size, u64 modified) {
+  return mix(mix(mix(mix(0, volume), index), size), modified) >> 11;
+}

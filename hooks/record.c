@@ -183,9 +183,9 @@ void record_character(Record *record, u32 code_point) {
   } else if ((code_point >= 0xd800 && code_point < 0xe000) || code_point > 0x10ffff) {
     put_stray_byte(record, code_point & 0xff); /* Python keeps the stray bytes of a path as surrogates */
   } else {
-    int trailing = code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
-    put_byte(record, (0xff80 >> trailing) | (code_point >> (6 * trailing)));
-    while (trailing--) put_byte(record, 0x80 | ((code_point >> (6 * trailing)) & 0x3f));
+    char bytes[5];
+    text_append_character(bytes, code_point);
+    put_raw(record, bytes);
   }
 }
 

@@ -16,6 +16,7 @@ bool text_starts_with(const char *text, const char *prefix);
 const char *text_basename(const char *path);
 char *text_append(char *end, const char *text);
 char *text_append_number(char *end, u64 number);
+char *text_append_character(char *end, u32 code_point); /* in UTF-8 */
 void bytes_copy(void *to, const void *from, uptr size);
 
 /* memory.c */

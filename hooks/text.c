@@ -24,7 +24,7 @@ const char *text_basename(const char *path) {
   return name;
 }
 
-/* Both appenders terminate the text, and return its new end. */
+/* The appenders terminate the text, and return its new end. */
 char *text_append(char *end, const char *text) {
   while (*text) *end++ = *text++;
   *end = 0;
@@ -38,6 +38,14 @@ char *text_append_number(char *end, u64 number) {
   do digits[--first] = '0' + number % 10;
   while (number /= 10);
   return text_append(end, digits + first);
+}
+
+char *text_append_character(char *end, u32 code_point) {
+  int trailing = code_point < 0x80 ? 0 : code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
+  *end++ = trailing ? (0xff80 >> trailing) | (code_point >> (6 * trailing)) : code_point;
+  while (trailing--) *end++ = 0x80 | ((code_point >> (6 * trailing)) & 0x3f);
+  *end = 0;
+  return end;
 }
 
 void bytes_copy(void *to, const void *from, uptr size) {

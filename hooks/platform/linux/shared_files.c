@@ -15,17 +15,12 @@ static bool is_first_time(u64 *seen, u64 file) {
   return first;
 }
 
-static u64 mix(u64 hash, u64 value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15ull;
-  return hash ^ (hash >> 29);
-}
-
-/* Returns a number that names this version of this file, small enough for any JSON reader. */
+/* Returns the file's number. */
 u64 share_file(int descriptor) {
   FileStatus status;
   if (SYSCALL(SYS_FSTAT, descriptor, &status) < 0) return 0;
   u64 modified = status.modified[0] * 1000000000 + status.modified[1];
-  u64 file = mix(mix(mix(mix(0, status.device), status.inode), status.size), modified) >> 11;
+  u64 file = file_number(status.device, status.inode, status.size, modified);
   Message message = {.kind = MESSAGE_FILE_MAPPED, .values = {file, status.size, modified}};
   if (is_first_time(files.shared, file)) host_tell(&message, descriptor, false);
   return file;

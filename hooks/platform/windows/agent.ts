@@ -1,0 +1,45 @@
+// Compiles the recorder and writes its probes. It runs in libtrace's own process, never in the traced one.
+
+import { assemble, moveFunctionStart, writeJump } from "../../patching.js";
+
+// As Site and Patch in probes.c.
+const SITE_SIZE = 88;
+const SLOT_SIZE = 128;
+const PATCH_SIZE = 16 + SLOT_SIZE;
+const ORIGINAL_OFFSET = 16;
+const JUMP_TO_NEXT_WORD = [0xff, 0x25, 0, 0, 0, 0];
+
+function writePatch(site: NativePointer, out: NativePointer): void {
+  const [target, slot, wrapper] = [site.readPointer(), site.add(8).readPointer(), site.add(16).readPointer()];
+  // The relocator reads code where it lies. Jumps and operands are relative, so everything is shifted to the copy.
+  const copy = site.add(24);
+  const shiftedSlot = slot.add(copy.sub(target));
+  const original = assemble(shiftedSlot.add(ORIGINAL_OFFSET), new ArrayBuffer(SLOT_SIZE - ORIGINAL_OFFSET), (writer) =>
+    moveFunctionStart(copy, writer, target),
+  );
+  out.writePointer(slot.add(ORIGINAL_OFFSET));
+  out.add(8).writeByteArray(writeJump(copy, shiftedSlot));
+  out.add(16).writeByteArray(JUMP_TO_NEXT_WORD).add(JUMP_TO_NEXT_WORD.length).writePointer(wrapper);
+  out.add(16 + ORIGINAL_OFFSET).writeByteArray(original);
+}
+
+/** Kept, so that the next gets another address. */
+const modules: CModule[] = [];
+
+rpc.exports = {
+  writeProbes(sites: ArrayBuffer): ArrayBuffer {
+    const count = Math.floor(sites.byteLength / SITE_SIZE);
+    const patches = new ArrayBuffer(count * PATCH_SIZE);
+    for (let index = 0; index < count; index++) {
+      writePatch(sites.unwrap().add(index * SITE_SIZE), patches.unwrap().add(index * PATCH_SIZE));
+    }
+    return patches;
+  },
+
+  /** Returns the address of each symbol, in hexadecimal. */
+  compile(source: string): Record<string, string> {
+    const module = new CModule(source, {}, { toolchain: "internal" });
+    modules.push(module);
+    return Object.fromEntries(Object.entries(module).map(([name, address]) => [name, String(address)]));
+  },
+};

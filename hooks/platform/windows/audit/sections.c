@@ -1,0 +1,17 @@
+/* Finds the variables of a PE image, for the audit. */
+#include "../win.h"
+
+#define SECTION_IS_WRITABLE 0x80000000
+#define LARGEST_SEARCH (64 * 1024 * 1024) /* zero-filled data can be gigabytes that were never touched */
+
+void platform_audit_data(const Library *library, bool are_accidents) {
+  int count;
+  uptr base = library->start;
+  for (const Section *section = pe_sections(base, &count); count--; section++)
+    if (section->flags & SECTION_IS_WRITABLE)
+      audit_variables(base + section->start, base + section->start + smaller(section->size, LARGEST_SEARCH),
+                      are_accidents);
+  /* One FreeLibrary too many unloads a library that another still imports from. */
+  Extent imports = pe_directory(base, DIRECTORY_IMPORT_ADDRESSES);
+  audit_variables(base + imports.start, base + imports.start + imports.size, are_accidents);
+}

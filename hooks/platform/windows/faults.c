@@ -1,0 +1,167 @@
+/*
+ * Records crashes. A fault is recorded at its first chance, when nobody knows yet whether the program will survive it.
+ * What then becomes of it follows in records of their own.
+ */
+#include "win.h"
+
+#define FAULTS_ALWAYS_RECORDED 64
+#define FAULTS_LIMIT 1024
+#define FAULT_SITES_REMEMBERED 251
+#define FAULTING_THREADS 64
+#define RECORDING_PATIENCE_MILLISECONDS 1000
+#define LIBRARIES_AWAITED 4
+
+#define ACCESS_VIOLATION 0xc0000005
+#define IN_PAGE_ERROR 0xc0000006
+#define STACK_OVERFLOW 0xc00000fd
+#define HEAP_CORRUPTION 0xc0000374
+#define BREAKPOINT 0x80000003
+
+static struct {
+  uptr sites[FAULT_SITES_REMEMBERED];
+  int count;
+  uptr recorded[FAULTING_THREADS]; /* by thread: the place of its present fault, if that is in the trace */
+  volatile uptr recording_thread, doomed_thread;
+} faults;
+
+void faults_start(void) { faults.count = 0; }
+
+/* As against one that a program raised, such as a C++ exception. */
+static bool is_from_processor(u32 code) {
+  enum { ILLEGAL_INSTRUCTION = 0x1d, FIRST_ARITHMETIC = 0x8c, PRIVILEGED_INSTRUCTION = 0x96 };
+  u32 number = code ^ 0xc0000000;
+  return code == ACCESS_VIOLATION || code == IN_PAGE_ERROR || code == STACK_OVERFLOW || number == ILLEGAL_INSTRUCTION ||
+         (number >= FIRST_ARITHMETIC && number <= PRIVILEGED_INSTRUCTION);
+}
+
+static void record_bad_access(Record *record, const Exception *exception, const Context *context) {
+  enum { WRITE = 1, EXECUTE = 8, RSP_ENCODING = 4 };
+  MemoryRegion region;
+  uptr address = exception->arguments[1];
+  if (exception->argument_count < 2 || address == ~(uptr)0) return; /* the processor gave no address */
+  bool is_fetch = exception->arguments[0] == EXECUTE || address == context->rip;
+  record_number(record, "address", address);
+  record_text(record, "access", is_fetch ? "execute" : exception->arguments[0] == WRITE ? "write" : "read");
+  record_flag(record, "unmapped",
+              !memory_region(address, &region) || region.state == MEM_FREE || quarantine_holds(address));
+  record_flag(record, "returned", is_fetch && read_pointer(context->registers[RSP_ENCODING] - 8) == context->rip);
+}
+
+/* A parent may delete the files as soon as this process has ended. */
+static void await_symbols_of_stack(const Context *context, u8 *scratch) {
+  StackWalk walk;
+  int left = LIBRARIES_AWAITED;
+  const Library *last = NULL, *interpreter = library_at(python_address());
+  registers_from_context(walk.registers, context);
+  walk_begin(&walk, scratch, true, true);
+  for (int depth = 0; left && depth < CALLERS_RECORDED; depth++) {
+    const Library *library = library_at(walk.registers[RIP]);
+    if (library && library != last && library != interpreter && !library->is_trusted)
+      await_symbols(last = library), left--;
+    if (!walk_step(&walk)) break;
+  }
+}
+
+static uptr *recorded_fault(void) { return &faults.recorded[platform_thread() / 4 % FAULTING_THREADS]; }
+
+static void record_fault(const ExceptionPointers *pointers) {
+  Record record;
+  uptr registers[REGISTER_COUNT];
+  u32 code = pointers->exception->code;
+  references_check();
+  python_record_phase();
+  if (!record_begin(&record, "fault")) return;
+  faults.recording_thread = platform_thread();
+  record_number(&record, "code", code);
+  record_flag(&record, "handled", true);
+  if (!is_from_processor(code) && code != BREAKPOINT) record_number(&record, "sender", own_process_id());
+  if (code == ACCESS_VIOLATION || code == IN_PAGE_ERROR)
+    record_bad_access(&record, pointers->exception, pointers->context);
+  record_flag(&record, "stack_exhausted", code == STACK_OVERFLOW);
+  registers_from_context(registers, pointers->context);
+  record_fault_stack(&record, registers);
+  record_python_stack(&record);
+  record_end(&record);
+  *recorded_fault() = ~pointers->context->rip;
+  faults.recording_thread = 0;
+}
+
+/* It is about this thread's last fault. `pointers` is NULL where there is nothing more to find out. */
+static void record_outcome(const char *outcome, const ExceptionPointers *pointers) {
+  Record record;
+  if (!record_begin(&record, "fault-outcome")) return;
+  faults.recording_thread = platform_thread();
+  uptr catcher = pointers ? find_catcher(pointers->context, record.scratch) : 0;
+  if (pointers) await_symbols_of_stack(pointers->context, record.scratch);
+  record_text(&record, "outcome", outcome);
+  if (catcher) record_number(&record, "catcher", catcher);
+  record_end(&record);
+  faults.recording_thread = 0;
+}
+
+/* Virtual machines and collectors fault by design, all the time: past the first few, only new places are recorded. */
+static bool is_worth_recording(uptr pc) {
+  bool is_new = faults.sites[pc % FAULT_SITES_REMEMBERED] != pc;
+  faults.sites[pc % FAULT_SITES_REMEMBERED] = pc;
+  if (faults.count >= (is_new ? FAULTS_LIMIT : FAULTS_ALWAYS_RECORDED)) return false;
+  faults.count++;
+  return true;
+}
+
+/* The first of the vectored handlers. Like the next, it lets the search go on. */
+int on_first_chance(const ExceptionPointers *pointers) {
+  u32 code = pointers->exception->code;
+  uptr pc = pointers->context->rip;
+  if (!records_active() || faults.doomed_thread == platform_thread()) return 0;
+  *recorded_fault() = 0;
+  /* A vectored handler that is gone is called for its own fault too, until the stack runs out. */
+  bool is_doomed = code == ACCESS_VIOLATION && pointers->exception->arguments[1] == pc && is_vectored_handler(pc);
+  if (is_doomed || code == HEAP_CORRUPTION || (is_from_processor(code) && is_worth_recording(pc)))
+    record_fault(pointers);
+  if (!is_doomed) return 0;
+  record_outcome("unhandled", NULL);
+  faults.doomed_thread = platform_thread();
+  return 0;
+}
+
+/* The last of the vectored handlers: none of the program's has mended the fault. */
+int on_passed_to_frames(const ExceptionPointers *pointers) {
+  if (records_active() && *recorded_fault() == ~pointers->context->rip) record_outcome("passed-on", pointers);
+  return 0;
+}
+
+PROBE(IN_KERNELBASE, int, UnhandledExceptionFilter, (const ExceptionPointers *pointers)) {
+  enum { CONTINUE_EXECUTION = -1 };
+  bool is_followed = records_active() && faults.doomed_thread != platform_thread();
+  if (is_followed) {
+    bool is_known = *recorded_fault() == ~pointers->context->rip;
+    if (!is_known) record_fault(pointers);
+    record_outcome("unhandled", is_known ? NULL : pointers);
+  }
+  int verdict = ORIGINAL(UnhandledExceptionFilter)(pointers);
+  if (is_followed && verdict == CONTINUE_EXECUTION) record_outcome("resumed", NULL);
+  return verdict;
+}
+
+/* It ends the process by a way that no handler sees. */
+PROBE(IN_C_RUNTIME, void, abort, (void)) {
+  Record record;
+  python_record_phase();
+  if (record_begin(&record, "fault")) {
+    references_check();
+    record_text(&record, "signal", "SIGABRT");
+    record_flag(&record, "handled", true);
+    record_number(&record, "sender", own_process_id());
+    record_callers(&record);
+    record_python_stack(&record);
+    record_end(&record);
+    record_outcome("unhandled", NULL);
+  }
+  ORIGINAL(abort)();
+}
+
+/* Untraced, the crash would have ended the process already: another thread must not exit cleanly in the meantime. */
+void faults_await_recording(void) {
+  for (int waited = 0; faults.recording_thread && !is_exiting && waited < RECORDING_PATIENCE_MILLISECONDS; waited++)
+    sleep_milliseconds(1);
+}

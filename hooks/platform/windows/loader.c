@@ -1,0 +1,181 @@
+/*
+ * Follows the loader. Requests come from LoadLibraryExW, which every LoadLibrary calls, and from LdrUnloadDll. Maps
+ * come from the loader's notifications. Unmaps come from the system call itself: the notification of an unload comes
+ * while other destructors can still use the library, and under Wine also at exit, when nothing is unmapped.
+ */
+#include "win.h"
+
+#define LOADER_LIST_LIMIT LIBRARY_CAPACITY
+
+/* Windows may unmap a library outside its loader's lock. */
+static Lock table_lock;
+
+static void record_cause(const char *type) {
+  Record record;
+  if (!record_begin(&record, type)) return;
+  record_python_stack(&record);
+  record_callers(&record);
+  record_end(&record);
+}
+
+/* The list has a load's dependencies before the first of them is announced, and has the one that was asked for first.
+ */
+static bool record_new_libraries(bool is_start) {
+  const LoaderEntry *list = module_list();
+  LoaderEntry copy = *list;
+  bool has_news = false;
+  for (int left = LOADER_LIST_LIMIT; left-- && copy.next != list;) {
+    const LoaderEntry *entry = copy.next;
+    Library *library;
+    if (!platform_read((uptr)entry, &copy, sizeof copy)) break;
+    if (library_at(copy.base) || !(library = library_add(entry))) continue;
+    if (!has_news && !is_start) record_cause("loading");
+    has_news = true;
+    if (was_other_memory(library->start, library->end)) library->audit_need = AUDIT_FOR_ACCIDENTS;
+    record_map(library, entry);
+  }
+  return has_news;
+}
+
+static void follow_maps(uptr base, bool holds_loader_lock) {
+  if (!records_active()) return;
+  python_record_phase();
+  lock_take(&table_lock);
+  if (!library_at(base) && record_new_libraries(false)) {
+    references_check(); /* before a variable can be set to the same address again, for the new library */
+    audit_new_libraries();
+  }
+  if (holds_loader_lock) {
+    python_find();
+    probes_install(false);
+  }
+  lock_release(&table_lock);
+}
+
+static void on_loader_notification(u32 reason, const uptr *facts) {
+  enum { LOADED = 1, BASE_WORD = 3 };
+  if (reason == LOADED) follow_maps(facts[BASE_WORD], true);
+}
+
+PROBE(IN_KERNELBASE, uptr, LoadLibraryExW, (const u16 *name, Handle file, u32 flags)) {
+  enum { DONT_RESOLVE_REFERENCES = 1, AS_DATA = 0x62 };
+  Record record;
+  u16 first;
+  if ((flags & AS_DATA) || !records_active() || !platform_read((uptr)name, &first, sizeof first))
+    return ORIGINAL(LoadLibraryExW)(name, file, flags);
+  python_record_phase();
+  if (record_begin(&record, "open")) {
+    record_wide(&record, "name", name, wide_length(name));
+    record_number(&record, "flags", flags);
+    record_python_stack(&record);
+    record_caller(&record, RETURN_ADDRESS);
+    record_end(&record);
+  }
+  uptr base = ORIGINAL(LoadLibraryExW)(name, file, flags);
+  u32 *last_error = (u32 *)(thread_block() + TEB_LAST_ERROR), error = *last_error;
+  if (!base) record_load_failure(name, flags, error);
+  else if (flags & DONT_RESOLVE_REFERENCES) follow_maps(base, false); /* Wine announces none of these */
+  *last_error = error;
+  return base;
+}
+
+/* Ahead of every unload, which is the first safe moment after a load to call the loader again. */
+static void pin_kept_libraries(void) {
+  enum { PIN = 1 };
+  for (Library *library = libraries.slots; library < libraries.slots + libraries.count; library++) {
+    if (!library->map || !library->awaits_pin) continue;
+    nt.LdrAddRefDll(PIN, library->start);
+    library->awaits_pin = false;
+  }
+}
+
+PROBE(IN_NTDLL, Status, LdrUnloadDll, (uptr base)) {
+  Record record;
+  if (records_active()) {
+    python_record_phase();
+    if (settings.keep_loaded[0]) pin_kept_libraries();
+  }
+  if (record_begin(&record, "close")) {
+    record_number(&record, "start", base);
+    record_python_stack(&record);
+    record_caller(&record, RETURN_ADDRESS);
+    record_end(&record);
+  }
+  return ORIGINAL(LdrUnloadDll)(base);
+}
+
+/* Unmaps are recorded while they are still ahead: a thread that runs in the library crashes at once. */
+static void before_unmap(Library *library) {
+  await_symbols(library);
+  record_cause("unloading");
+  python_forget(library->start, library->end);
+  probes_forget(library);
+  library->audit_need = AUDIT_FOR_UNMAP;
+  record_unmap(library);
+  audit_dying_libraries();
+  library->is_gone = true;
+}
+
+static void after_unmap(Library *library) {
+  if (settings.quarantine) quarantine_hold(library->start, library->end);
+  library->map = NULL;
+  freed_range_add(library->start, library->end);
+  references_check();
+  for (const Library *holder = libraries.slots; holder < libraries.slots + libraries.count; holder++)
+    if (holder->map && !holder->is_trusted && references_are_held_by(holder)) await_symbols(holder);
+}
+
+typedef Status Unmap(Handle process, uptr address, u32 flags);
+
+static Status unmap_view(Unmap *unmap, Handle process, uptr address, u32 flags) {
+  MemoryRegion region;
+  if (process != THIS_PROCESS || !records_active()) return unmap(process, address, flags);
+  if (!library_at(address)) {
+    if (memory_region(address, &region) && region.state != MEM_FREE)
+      other_memory_freed(region.allocation, region.start + region.size);
+    return unmap(process, address, flags);
+  }
+  lock_take(&table_lock);
+  Library *library = library_at(address);
+  if (library) before_unmap(library);
+  Status status = unmap(process, address, flags);
+  if (library) after_unmap(library);
+  lock_release(&table_lock);
+  return status;
+}
+
+PROBE(IN_NTDLL, Status, NtUnmapViewOfSection, (Handle process, uptr address, u32 unused)) {
+  return unmap_view(ORIGINAL(NtUnmapViewOfSection), process, address, unused);
+}
+
+PROBE(IN_NTDLL, Status, NtUnmapViewOfSectionEx, (Handle process, uptr address, u32 flags)) {
+  return unmap_view(ORIGINAL(NtUnmapViewOfSectionEx), process, address, flags);
+}
+
+PROBE(IN_NTDLL, Status, NtFreeVirtualMemory, (Handle process, uptr *start, uptr *size, u32 type)) {
+  Status status = ORIGINAL(NtFreeVirtualMemory)(process, start, size, type);
+  if (status >= 0 && process == THIS_PROCESS && (type & MEM_RELEASE) && records_active())
+    other_memory_freed(*start, *start + *size);
+  return status;
+}
+
+/* Under the loader's lock. */
+bool loader_start(void) {
+  static uptr registration;
+  lock_take(&table_lock);
+  quarantine_release();
+  bool has_table = libraries_reset();
+  if (has_table) record_new_libraries(true);
+  lock_release(&table_lock);
+  python_reset();
+  python_find();
+  return has_table &&
+         (registration || nt.LdrRegisterDllNotification(0, on_loader_notification, NULL, &registration) >= 0);
+}
+
+/* An attach has ended. */
+void loader_stop(void) {
+  lock_take(&table_lock);
+  quarantine_release();
+  lock_release(&table_lock);
+}

@@ -1,0 +1,102 @@
+/* Reads the loader's list of modules into the recorder's table. */
+#include "win.h"
+
+#define WINDOWS_FOLDER ((const u16 *)0x7ffe0030) /* in the page that the kernel shares with every process */
+
+/* The head of a ring, and no entry itself. */
+const LoaderEntry *module_list(void) {
+  uptr process_block = *(uptr *)(thread_block() + TEB_PEB);
+  return (const LoaderEntry *)(*(uptr *)(process_block + PEB_LOADER) + LOADER_LOAD_ORDER);
+}
+
+static u16 lower_case(u16 character) { return character >= 'A' && character <= 'Z' ? character + 32 : character; }
+
+static bool has_text_at(const WideText *text, uptr at, const char *folded) {
+  for (; *folded; folded++, at++)
+    if (2 * at >= text->size || lower_case(text->characters[at]) != *folded) return false;
+  return true;
+}
+
+static bool name_starts_with(const LoaderEntry *entry, const char *folded) {
+  return has_text_at(&entry->name, 0, folded);
+}
+
+/* Needs the loader's lock, except for ntdll, which comes second. */
+uptr module_named(const char *folded_name) {
+  for (const LoaderEntry *list = module_list(), *entry = list->next; entry != list; entry = entry->next)
+    if (entry->name.size == 2 * text_length(folded_name) && name_starts_with(entry, folded_name)) return entry->base;
+  return 0;
+}
+
+uptr module_export(const char *folded_module, const char *name) {
+  uptr base = module_named(folded_module);
+  return base ? pe_export(base, name) : 0;
+}
+
+/* Only Python is looked for, under the loader's lock. */
+uptr platform_find_export(const char *name) {
+  uptr address = 0;
+  for (const LoaderEntry *list = module_list(), *entry = list->next; entry != list && !address; entry = entry->next)
+    if ((entry == list->next || name_starts_with(entry, "python") || name_starts_with(entry, "libpython")) &&
+        pe_is_image(entry->base))
+      address = pe_export(entry->base, name);
+  return address;
+}
+
+static const char *module_role(const LoaderEntry *entry) {
+  static const char *const RUNTIMES[] = {"kernel32.", "kernelbase.", "ucrtbase", "msvcrt.", "vcruntime"};
+  if (entry == module_list()->next) return "program";
+  if (name_starts_with(entry, "ntdll.")) return "loader";
+  for (int index = 0; index < COUNT(RUNTIMES); index++)
+    if (name_starts_with(entry, RUNTIMES[index])) return "libc";
+  return NULL;
+}
+
+static bool is_part_of_windows(const WideText *path) {
+  uptr length = wide_length(WINDOWS_FOLDER);
+  if (!has_text_at(path, length, "\\system32\\") && !has_text_at(path, length, "\\winsxs\\")) return false;
+  for (uptr at = 0; at < length; at++)
+    if (lower_case(path->characters[at]) != lower_case(WINDOWS_FOLDER[at])) return false;
+  return true;
+}
+
+/* Whether it only carries out someone else's request. */
+bool is_system_code(uptr address) {
+  const Library *library = library_at(address);
+  return library && library->is_trusted && !library->can_unload;
+}
+
+Library *library_add(const LoaderEntry *entry) {
+  if (!pe_is_image(entry->base)) return NULL;
+  const char *role = module_role(entry);
+  Library found = {.start = entry->base, .end = entry->base + entry->size, .headers_end = entry->base + PAGE_SIZE};
+  found.unwind_table = entry->base + pe_directory(entry->base, DIRECTORY_FUNCTIONS).start;
+  found.can_unload = !role;
+  /* A warning about the variables of Windows' own libraries is one that nobody could act on. */
+  found.is_trusted = entry != module_list()->next && (role || is_part_of_windows(&entry->path));
+  return library_insert(&found, entry);
+}
+
+void record_map(Library *library, const LoaderEntry *entry) {
+  Record record;
+  u8 build_id[BUILD_ID_SIZE];
+  if (!record_begin(&record, "map")) return;
+  char *name = (char *)record.scratch, *path = name + PATH_SIZE;
+  text_from_wide(name, entry->path.characters, entry->path.size / 2);
+  library->file = resolve_file(entry->path.characters, (u16 *)(path + PATH_SIZE), path);
+  record_text(&record, "name", name);
+  record_text(&record, "role", module_role(entry));
+  if (library->file) record_number(&record, "file", library->file);
+  record_text(&record, "path", path[0] ? path : name);
+  text_fold(name);
+  text_fold(path);
+  library->awaits_pin = record_keep_loaded_matches(&record, settings.keep_loaded, name, path) && library->can_unload;
+  record_flag(&record, "before_attach", is_attaching);
+  pe_build_id(library->start, build_id);
+  record_hex(&record, "build_id", build_id, sizeof build_id);
+  record_number(&record, "base", library->start);
+  record_number(&record, "start", library->start);
+  record_number(&record, "end", library->end);
+  record_end(&record);
+  library->recorded = true;
+}

@@ -1,0 +1,147 @@
+/*
+ * What the Windows parts of the recorder share.
+ *
+ * Frida's TinyCC compiles all of the recorder as one text, in libtrace's own process, which then copies it into the
+ * program. So static names must differ between files, and a stack frame must stay under 4 KB.
+ */
+#ifndef LIBTRACE_WIN_H
+#define LIBTRACE_WIN_H
+
+#include "../../audit/audit.h"
+#include "../../exit_handlers.h"
+#include "../../stacks.h"
+#include "host.h"
+
+/* probes.c */
+typedef enum { IN_NTDLL, IN_KERNELBASE, IN_C_RUNTIME, IN_PYTHON } Place;
+typedef struct {
+  Place place;
+  const char *name;
+  void *wrapper, *original;
+  uptr target, jump; /* 0 until the probe is in */
+} Probe;
+
+/* Defines a function that is called in the place of `name`, and that passes the call on through ORIGINAL(name). */
+#define PROBE(where, type, function, parameters)                                                                       \
+  static type on_##function parameters;                                                                                \
+  Probe probe_##function = {.place = where, .name = #function, .wrapper = on_##function};                              \
+  static type on_##function parameters
+#define ORIGINAL(function) ((typeof(on_##function) *)probe_##function.original)
+#define RETURN_ADDRESS ((uptr)__builtin_return_address(0))
+
+int probes_install(bool are_threads_inside); /* returns a refusal, or 0 */
+void probes_forget(const Library *library);
+
+/* probe_memory.c */
+#define PROBE_SLOT_SIZE 128
+uptr probe_slot_near(uptr target);
+bool code_write(uptr address, const u64 *code, uptr size);
+
+/* start.c */
+extern Settings settings;
+extern bool is_attaching;
+
+/* system.c */
+typedef volatile uptr Lock;
+extern bool is_under_wine;
+extern uptr recorder_base, recorder_code_end;
+bool system_start(void);
+uptr thread_block(void);
+uptr own_process_id(void);
+bool memory_region(uptr address, MemoryRegion *region);
+void *memmove(void *to, const void *from, uptr size);
+void sleep_milliseconds(int milliseconds);
+Status wait_milliseconds(Handle handle, int milliseconds);
+bool lock_take(Lock *lock); /* false if a thread ended while it held the lock */
+void lock_release(Lock *lock);
+
+/* wide_text.c */
+#define PATH_SIZE 3072
+void text_from_wide(char to[PATH_SIZE], const u16 *wide, uptr count);
+void record_wide(Record *record, const char *key, const u16 *wide, uptr count);
+uptr wide_length(const u16 *wide);
+void text_fold(char *text);
+
+/* pe.c */
+typedef struct {
+  u32 start, size;
+} Extent;
+typedef struct {
+  char name[8];
+  u32 size, start, unused[5], flags;
+} Section;
+enum { DIRECTORY_EXPORTS = 0, DIRECTORY_FUNCTIONS = 3, DIRECTORY_IMPORT_ADDRESSES = 12 };
+#define BUILD_ID_SIZE 12
+bool pe_is_image(uptr base);
+bool pe_is_wines_own(uptr base);
+Extent pe_directory(uptr base, int index);
+const Section *pe_sections(uptr base, int *count);
+uptr pe_export(uptr base, const char *name);
+void pe_build_id(uptr base, u8 id[BUILD_ID_SIZE]);
+bool library_has_code_at(uptr address);
+
+/* modules.c */
+const LoaderEntry *module_list(void);
+uptr module_named(const char *folded_name);
+uptr module_export(const char *folded_module, const char *name);
+bool is_system_code(uptr address);
+Library *library_add(const LoaderEntry *entry);
+void record_map(Library *library, const LoaderEntry *entry);
+
+/* library_files.c */
+void library_files_start(void);
+u64 resolve_file(const u16 *opened, u16 *scratch, char path[PATH_SIZE]);
+void await_symbols(const Library *library);
+
+/* loader.c */
+bool loader_start(void);
+void loader_stop(void);
+
+/* load_failures.c */
+bool load_failures_start(void);
+void record_load_failure(const u16 *name, u32 flags, u32 error);
+
+/* unwind.c */
+void unwind_start(void);
+void registers_from_context(uptr registers[REGISTER_COUNT], const Context *context);
+void record_callers(Record *record);
+uptr find_catcher(const Context *context, u8 *scratch);
+
+/* host_link.c */
+bool host_link_start(Handle pipe);
+void host_link_close(void);
+bool host_is_there(void);
+bool host_is_alive(void);
+bool host_ask(const Message *message, const void *question, uptr question_size, void *answer, uptr answer_size);
+
+/* thread_list.c */
+Handle next_other_thread(Handle previous);
+uptr main_thread_id(void);
+uptr thread_id(Handle thread);
+bool thread_is_alive(uptr thread);
+const Context *thread_context(Handle thread, u8 *scratch);
+
+/* processes.c */
+extern volatile bool is_exiting;
+
+/* faults.c, vectored_handlers.c */
+void faults_start(void);
+void faults_await_recording(void);
+int on_first_chance(const ExceptionPointers *pointers);
+int on_passed_to_frames(const ExceptionPointers *pointers);
+bool vectored_handlers_start(void);
+
+/* exit_tables.c */
+bool exit_tables_start(void);
+void audit_exit_handlers(void);
+
+/* audit/ */
+void note_callback(ReferenceKind kind, uptr holder, uptr function, bool is_earlier);
+void forget_callback(ReferenceKind kind, uptr holder);
+bool is_vectored_handler(uptr function);
+void record_callback(ReferenceKind kind, uptr holder, uptr function, bool is_earlier);
+void note_earlier_fiber_callbacks(void);
+void threads_start(void);
+void audit_threads(void);
+
+#endif
