@@ -1,7 +1,9 @@
-"""Builds hooks/: the recorder, as a shared library, and the bundle of the script that writes its probes."""
+"""Builds hooks/: the recorder, and the bundle of the script that writes its probes, for each system."""
 
 import os
 import platform
+import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
+LOCAL_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 RECORDER_FLAGS = (
     "-std=gnu11 -O2 -Wall -Wextra -shared -fPIC -fvisibility=hidden -fno-strict-aliasing -fasynchronous-unwind-tables "
     # It links against nothing, so one build loads into any x86-64 program.
@@ -20,24 +23,31 @@ RECORDER_FLAGS = (
 )
 
 
-def bundle_agent(hooks: Path, system: str) -> bytes:
-    # As in capture/frida_runtime.py, which cannot be imported before the package is built.
-    nowhere = "/proc/self/libtrace-no-device"
-    os.environ["ADB_SERVER_SOCKET"] = f"localfilesystem:{nowhere}"
-    os.environ["USBMUXD_SOCKET_ADDRESS"] = f"UNIX:{nowhere}"
-    os.environ["DBUS_SYSTEM_BUS_ADDRESS"] = f"unix:path={nowhere}"
-    os.environ["XDG_CONFIG_HOME"] = nowhere
-    import frida
-
+def bundle_agent(frida: Any, hooks: Path, system: str) -> bytes:
     entry = hooks / "platform" / system / "agent.ts"
     options = {"source_maps": "omitted", "type_check": "none", "bundle_format": "iife"}
-    compiler = frida.Compiler()  # type: ignore[no-untyped-call]
-    return compiler.build(str(entry), project_root=str(hooks), **options).encode()
+    return str(frida.Compiler().build(str(entry), project_root=str(hooks), **options)).encode()
 
 
 def recorder_sources(hooks: Path, system: str) -> list[Path]:
     patterns = ("*.c", "audit/*.c", "python/*.c", f"platform/{system}/**/*.c")
     return [path for pattern in patterns for path in sorted(hooks.glob(pattern))]
+
+
+def inline_includes(path: Path, seen: set[Path]) -> str:
+    if path in seen:
+        return ""
+    seen.add(path)
+    return LOCAL_INCLUDE.sub(
+        lambda include: inline_includes((path.parent / include[1]).resolve(), seen), path.read_text(encoding="utf-8")
+    )
+
+
+def join_recorder(hooks: Path, system: str) -> bytes:
+    """For the compiler inside Frida, which takes one text, and makes every `extern` an import from a DLL."""
+    seen: set[Path] = set()
+    texts = [inline_includes(path, seen) for path in recorder_sources(hooks, system)]
+    return "".join(["#undef extern\n", *texts]).encode()
 
 
 def compile_recorder(hooks: Path, output: Path) -> None:
@@ -57,13 +67,15 @@ def compile_recorder(hooks: Path, output: Path) -> None:
 
 class HooksBuilder(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        # Elsewhere, the package only reads traces.
-        if sys.platform != "linux" or platform.machine() != "x86_64":
-            return
-        hooks = Path(self.root, "hooks").resolve()
-        built = Path(self.root, "src/libtrace/capture/built")
+        hooks, capture = Path(self.root, "hooks").resolve(), Path(self.root, "src/libtrace/capture")
+        frida = runpy.run_path(str(capture / "frida_runtime.py"))["frida"]  # the package cannot be imported yet
+        built = capture / "built"
         built.mkdir(exist_ok=True)
-        (built / "linux-agent.js").write_bytes(bundle_agent(hooks, "linux"))
-        compile_recorder(hooks, built / "libtrace-recorder.so")
-        build_data["pure_python"] = False
-        build_data["tag"] = "py3-none-linux_x86_64"
+        # These are text, the same wherever they are built: so a checkout on Linux also runs under Wine.
+        (built / "windows-agent.js").write_bytes(bundle_agent(frida, hooks, "windows"))
+        (built / "windows-recorder.c").write_bytes(join_recorder(hooks, "windows"))
+        if sys.platform == "linux" and platform.machine() == "x86_64":
+            (built / "linux-agent.js").write_bytes(bundle_agent(frida, hooks, "linux"))
+            compile_recorder(hooks, built / "libtrace-recorder.so")
+            build_data["pure_python"] = False
+            build_data["tag"] = "py3-none-linux_x86_64"

@@ -86,12 +86,13 @@ void exit_handler_drop(ExitHandler *handler) {
 }
 
 /* Frees the slot. `caller` is on the stack for as long as the handler runs. */
-void exit_handler_begin(ExitHandler *handler, uptr caller) {
+void exit_handler_begin(ExitHandler *handler, uptr caller, bool is_nested) {
   Record record;
   if (record_begin(&record, "handler-run")) {
     record_number(&record, "id", handler - exit_handlers.slots);
     record_number(&record, "function", handler->function);
     record_number(&record, "caller", caller);
+    record_flag(&record, "nested", is_nested);
     record_end(&record);
     platform_mark_change(record.time);
   }

@@ -17,7 +17,7 @@ void exit_handlers_start(ExitHandler *slots, uptr capacity);
 ExitHandler *exit_handler_register(uptr function, uptr argument, const char *kind, uptr caller);
 i64 exit_handler_adopt(uptr function, const char *kind);
 void exit_handlers_record_pending(void);
-void exit_handler_begin(ExitHandler *handler, uptr caller);
+void exit_handler_begin(ExitHandler *handler, uptr caller, bool is_nested);
 void exit_handler_drop(ExitHandler *handler);
 uptr exit_handler_limit(void);
 uptr pending_exit_handler(uptr id);

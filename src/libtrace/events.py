@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 FORMAT = "libtrace"
-FORMAT_VERSION = (1, 0)
+FORMAT_VERSION = (1, 1)
 
 
 class PythonFrame(NamedTuple):
@@ -95,6 +95,8 @@ class Start(ProcessEvent, tag="start"):
 class Recording(ProcessEvent, tag="recording"):
     """The probes are in."""
 
+    main_thread: int | None = None  # where its id is not the process's
+
 
 class Detach(ProcessEvent, tag="detach"):
     """An attach has checked its references for the last time, and records no more of it."""
@@ -156,10 +158,24 @@ class OpenFailed(StackEvent, tag="open-failed"):
     text: str = ""
     code: int = 0
     code_text: str | None = None
+    # Windows gives only a `code`, and so the record has all that steered the search.
+    name: str | None = None
+    flags: int | None = None
+    default_flags: int | None = None  # of SetDefaultDllDirectories
+    dll_directory: str | None = None  # of SetDllDirectory
+    cwd: str | None = None
+    search_path: tuple[str, ...] = ()  # PATH
 
     @property
     def message(self) -> str:
         return ": ".join(part for part in (self.object, self.text, self.code_text) if part)
+
+
+class DllDirectory(StackEvent, tag="dll-directory"):
+    """A folder was added to the search for DLLs. With no `path`, the one with that `cookie` was removed."""
+
+    cookie: int = 0
+    path: str | None = None
 
 
 class Loading(StackEvent, tag="loading"):
@@ -205,10 +221,17 @@ class HandlerRun(ProcessEvent, tag="handler-run"):
     id: int = 0
     function: int = 0
     caller: int = 0  # on the stack for as long as the handler runs
+    nested: bool = False  # inside another, so that a handler-end follows
+
+
+class HandlerEnd(ProcessEvent, tag="handler-end"):
+    """A handler that ran inside another has returned."""
+
+    caller: int = 0
 
 
 class CallbackRegistered(StackEvent, tag="callback"):
-    """A key destructor, a signal handler or a thread's routine, in a library that can be unloaded."""
+    """A function that the system is to call, such as a key destructor, in a library that can be unloaded."""
 
     kind: str = ""
     holder: int = 0
@@ -240,7 +263,8 @@ class Audit(ProcessEvent, tag="audit"):
 
 class Fault(StackEvent, tag="fault"):
     signal: str = ""
-    handled: bool = False  # it went on to a handler of the program's
+    code: int | None = None  # of a Windows exception, which has no signal
+    handled: bool = False  # it went on to a handler of the program's; on Windows, to the search for one
     sender: int | None = None  # set if a process sent the signal
     address: int | None = None
     access: str | None = None  # read, write or execute
@@ -253,12 +277,20 @@ class Fault(StackEvent, tag="fault"):
     delivering: int | None = None  # the first argument, which is the signal if the faulting code is a handler
 
 
+class FaultOutcome(ProcessEvent, tag="fault-outcome"):
+    """How far this thread's last fault has come in Windows' search for a handler."""
+
+    outcome: str = ""  # passed-on, by the vectored handlers; unhandled; or resumed, by the last filter
+    catcher: int | None = None  # a place in the first frame that may catch it
+
+
 EVENT_TYPES: tuple[type[Event], ...] = (
     *(Header, End, Symbol, SourceLine),
     *(Launch, Start, Recording, Detach, Untraced, RecordsLost, Fork, Exec, ExecFailed, Exit, Reaped),
     *(Interpreter, Phase),
-    *(OpenRequest, CloseRequest, OpenFailed, Loading, Unloading, Map, Unmap, RangeReused),
-    *(HandlerRegistered, HandlerRun, CallbackRegistered, ReferenceFound, ReferenceCleared, Audit, Fault),
+    *(OpenRequest, CloseRequest, OpenFailed, DllDirectory, Loading, Unloading, Map, Unmap, RangeReused),
+    *(HandlerRegistered, HandlerRun, HandlerEnd, CallbackRegistered, ReferenceFound, ReferenceCleared, Audit),
+    *(Fault, FaultOutcome),
 )
 
 

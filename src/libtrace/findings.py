@@ -105,6 +105,14 @@ class FailedLoad(Struct, kw_only=True):
     message: str
     time: float
     site: str | None
+    # The rest is for Windows.
+    code: int | None = None  # of GetLastError
+    flags: int | None = None  # of LoadLibraryEx
+    default_flags: int | None = None  # of SetDefaultDllDirectories
+    added_directories: list[str] = []  # by os.add_dll_directory, and not removed by then
+    dll_directory: str | None = None  # of SetDllDirectory
+    cwd: str | None = None
+    search_path: list[str] = []  # PATH
 
 
 class ExitHandlers(Struct, kw_only=True):
@@ -182,6 +190,7 @@ class Run(Struct, kw_only=True):
     survivors: list[str]
     attached: bool = False
     quarantine: bool = False
+    platform: str | None = None  # linux or win32
     keep_loaded: list[str] = []
     unmatched_keep_loaded: list[str] = []
 

@@ -50,7 +50,7 @@ static uptr run_handler(Call *call, ExitHandler *handler) {
     loader_note_final_destructors();
     record_phase("library-destructors");
   }
-  exit_handler_begin(handler, call->return_address);
+  exit_handler_begin(handler, call->return_address, false);
   return argument;
 }
 

@@ -26,8 +26,8 @@ static void record_handler_end(uptr caller) {
 static int run_exit_handler(u32 id) {
   int (*function)(void) = (void *)handler_slots[id].function;
   python_record_phase();
-  exit_handler_begin(&handler_slots[id], RETURN_ADDRESS);
   bool is_nested = handlers_running++ > 0; /* as when a handler frees a DLL, which has handlers of its own */
+  exit_handler_begin(&handler_slots[id], RETURN_ADDRESS, is_nested);
   int result = function();
   handlers_running--;
   if (is_nested) record_handler_end(RETURN_ADDRESS);

@@ -18,7 +18,7 @@ from libtrace.tracefile import find_traces, read_trace
 def load_run(path: Path) -> Run:
     """Replay a stored trace. Symbols that it lacks, as a cut one does, come from files with the same build ID."""
     run = Run(readable(str(path)))
-    enricher = Enricher(run, LibraryFiles(), reads_sources=False)
+    enricher = Enricher(run, LibraryFiles(is_own_run=False), reads_sources=False)
     for event in read_trace(path):
         enricher.observe(run.apply(event))
     for fact in enricher.facts(final=True):

@@ -2,7 +2,7 @@
 
 from libtrace import findings
 from libtrace.analysis.shutdown import shutdown_order
-from libtrace.model import Lifetime, Process, Run
+from libtrace.model import FailedLoad, Lifetime, Process, Run
 from libtrace.rules.describe import seconds, site
 
 
@@ -23,6 +23,23 @@ def _library(run: Run, library: Lifetime) -> findings.Library:
         before_attach=library.before_attach,
         inherited=library.inherited,
         exec_time=_optional_seconds(library.exec_time),
+    )
+
+
+def _failed_load(run: Run, load: FailedLoad) -> findings.FailedLoad:
+    failure = load.failure
+    return findings.FailedLoad(
+        name=load.name,
+        message=load.message,
+        time=seconds(load.moment.time),
+        site=site(run, load.moment),
+        code=failure.code if run.is_windows else None,
+        flags=failure.flags,
+        default_flags=failure.default_flags,
+        added_directories=list(load.dll_directories),
+        dll_directory=failure.dll_directory,
+        cwd=failure.cwd,
+        search_path=list(failure.search_path),
     )
 
 
@@ -61,12 +78,7 @@ def describe_process(run: Run, process: Process) -> findings.Process:
         end_time=_optional_seconds(process.end_time),
         detach_time=_optional_seconds(process.detach_time),
         libraries=[_library(run, library) for library in process.lifetimes if not library.is_program],
-        failed_loads=[
-            findings.FailedLoad(
-                name=load.name, message=load.message, time=seconds(load.moment.time), site=site(run, load.moment)
-            )
-            for load in process.failed_loads
-        ],
+        failed_loads=[_failed_load(run, load) for load in process.failed_loads],
         exit_handlers=_exit_handlers(process),
         shutdown=shutdown_order(run, process),
         phases=[
@@ -88,6 +100,7 @@ def describe_run(run: Run) -> findings.Run:
         duration=seconds(run.last_time),
         complete=run.end is not None and not any(process.lost_records for process in run.processes),
         damaged_records=run.damaged_records,
+        platform=run.header.platform,
         attached=run.header.attached,
         quarantine=run.header.quarantine,
         keep_loaded=list(run.header.keep_loaded),

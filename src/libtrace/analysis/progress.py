@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from libtrace import events
 from libtrace.model import Crash, Lifetime, Moment, Reference, Run
-from libtrace.model.run import Outcome
+from libtrace.model.run import Outcome, failure_message
 from libtrace.rules import LIVE_RULES
 from libtrace.rules.describe import seconds, short_site
 
@@ -48,7 +48,7 @@ def _loader_happening(run: Run, event: events.Event, outcome: Outcome) -> Happen
         case events.Unmap(), Lifetime(unload=Moment() as moment) as library:
             kind, subject = "unloaded", library.name
         case events.OpenFailed() as failure, Moment() as moment:
-            kind, subject = "failed", failure.message
+            kind, subject = "failed", failure_message(failure)
         case _:
             return None
     child = None if moment.pid == run.processes[0].pid else moment.pid

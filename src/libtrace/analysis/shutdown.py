@@ -5,6 +5,7 @@ import collections
 from libtrace.findings import ShutdownStep
 from libtrace.model import ExitHandler, Process, Run
 from libtrace.rules.describe import seconds, site, symbol_name
+from libtrace.rules.faults import swallower
 
 
 def shutdown_order(run: Run, process: Process) -> list[ShutdownStep]:
@@ -19,7 +20,7 @@ def shutdown_order(run: Run, process: Process) -> list[ShutdownStep]:
         else:
             time, where = seconds(library.unload_time or moment.time), site(run, moment)
             steps.append(ShutdownStep(time=time, phase=moment.phase, site=where, count=0, unloaded=[library.name]))
-    crashed = process.fatal_crash.moment.handler if process.fatal_crash else None
+    crashed = {crash.moment.handler for crash in process.crashes if crash is process.fatal_crash or swallower(crash)}
     for phase, handler in process.image.shutdown_handlers:
         if not (handler.function.library and handler.function.library.role == "loader"):
             steps.append(
@@ -30,7 +31,7 @@ def shutdown_order(run: Run, process: Process) -> list[ShutdownStep]:
                     library=handler.function.library.name if handler.function.library else None,
                     symbol=symbol_name(run, handler.function),
                     unloaded=unloaded_by.get(handler, []),
-                    crashed=handler is crashed,
+                    crashed=handler in crashed,
                 )
             )
     return _folded(sorted(steps, key=lambda step: step.time))

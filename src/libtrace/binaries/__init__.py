@@ -1,10 +1,11 @@
 """Library files, read without running them."""
 
+from pathlib import Path
 from typing import BinaryIO, Protocol
 
 
 class Binary(Protocol):
-    """Holds all that it needs in memory, so the file may go. Offsets count from the library's base."""
+    """Holds what it needs of the file in memory, so the file may go. Offsets count from the library's base."""
 
     build_id: str | None
 
@@ -17,9 +18,13 @@ class Binary(Protocol):
         """Whether a function's symbol covers the offset, which starts none."""
 
 
-def read_binary(stream: BinaryIO) -> Binary | None:
-    """Return None for a file that is damaged, or of no known format."""
-    # Imported late: a healthy run looks up no symbols.
+def read_binary(stream: BinaryIO, path: Path | None = None) -> Binary | None:
+    """Return None for a file that is damaged, or of no known format. A PDB is looked for beside `path`."""
+    # Imported late: a healthy run looks up few symbols, or none.
+    if stream.read(2) == b"MZ":
+        from libtrace.binaries.pe import read_pe
+
+        return read_pe(stream, path)
     from libtrace.binaries.elf import read_elf
 
     return read_elf(stream)

@@ -7,6 +7,7 @@ import multi_demangle
 _SPELLINGS = [
     (re.compile(r"\{vtable\((.*)\)\}"), r"vtable for \1"),
     (re.compile(r"\{vtt\((.*)\)\}"), r"VTT for \1"),
+    (re.compile(r"^(?:const )?(.*)::`vftable'.*"), r"vtable for \1"),
     (re.compile(r"\{virtual override thunk\(\{offset\([^)]*\)\}, (.*)\)\}"), r"non-virtual thunk to \1"),
     (re.compile(r"\{virtual override thunk\(\{virtual offset\([^)]*\)\}, (.*)\)\}"), r"virtual thunk to \1"),
 ]

@@ -14,7 +14,13 @@ def choose_backend() -> Backend:
         from libtrace.capture.linux.backend import LinuxBackend
 
         return LinuxBackend()
+    if sys.platform == "win32" and "(AMD64)" in sys.version:
+        from libtrace.capture.windows.backend import WindowsBackend
+
+        return WindowsBackend()
+    import sysconfig
+
     raise CannotTrace(
-        f"tracing is not supported on {platform.system()} {platform.machine()}",
-        remedy="Record the trace on x86-64 Linux. `libtrace report` and `libtrace export` read it on any system.",
+        f"tracing is not supported by this Python, for {sysconfig.get_platform()}",
+        remedy="Record the trace on x86-64 Linux or Windows. `libtrace report` and `export` read it on any system.",
     )

@@ -1,5 +1,7 @@
 """Opens a trace with the facts of the run."""
 
+import contextlib
+import os
 import socket
 import sys
 import time
@@ -31,3 +33,9 @@ def begin_trace(trace: TraceFile, options: TraceOptions, pid: int, command: Sequ
         )
     )
     trace.append(events.Launch(pid=pid))
+
+
+def own_folder() -> str | None:
+    with contextlib.suppress(OSError):  # it may have been deleted
+        return os.getcwd()
+    return None

@@ -35,6 +35,8 @@ class FileSink(Protocol):
 
     def preserve(self, file: int, release: Callable[[], None]) -> object: ...
 
+    def read_by_path(self, file: int, path: str, build_id: str) -> object: ...
+
 
 class Capture(Protocol):
     """A recording in progress."""
@@ -49,9 +51,6 @@ class Capture(Protocol):
 
 
 class CommandCapture(Capture, Protocol):
-    def serve(self, files: FileSink) -> None:
-        """Begin to trace. Returns once the command is under way, so that the caller's own set-up does not delay it."""
-
     @property
     def succeeded(self) -> bool: ...
 
@@ -61,8 +60,8 @@ class CommandCapture(Capture, Protocol):
 class Backend(Protocol):
     spare_library: str  # one that every such system has, and that Python does not load
 
-    def start(self, options: RunOptions, trace: TraceFile) -> CommandCapture:
-        """Start the command, and write the trace's header. Raises LibtraceError if it did not start."""
+    def start(self, options: RunOptions, trace: TraceFile, files: FileSink) -> CommandCapture:
+        """Write the trace's header, and return once the command is under way. Raises LibtraceError if it is not."""
 
     def attach(self, options: AttachOptions, trace: TraceFile, files: FileSink) -> Capture:
         """Write the trace's header, and return once the process is being recorded. Raises CannotTrace."""

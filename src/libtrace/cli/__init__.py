@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `run` starts its program early."""
 
 import gc
+import sys
 from typing import Any
 
 import click
@@ -19,6 +20,11 @@ ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        # On Windows click expands wildcards and variables, which would change the traced command's arguments.
+        reads_traces = sys.argv[1:2] in (["report"], ["export"])
+        return super().main(*args, **{"windows_expand_args": reads_traces, **options})
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

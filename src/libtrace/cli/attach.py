@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from libtrace.cli.output import terminal_width
 from libtrace.cli.recording import exit_if_failing, recording_options, summarize, trace_label
 from libtrace.errors import CannotTrace
 
@@ -18,7 +19,7 @@ def _checked_duration(context: click.Context, option: click.Parameter, seconds: 
 def _label(pid: int) -> str:
     import psutil
 
-    with contextlib.suppress(psutil.Error, IndexError, OverflowError):
+    with contextlib.suppress(psutil.Error, IndexError, OverflowError, OSError):
         return trace_label(psutil.Process(pid).cmdline())
     return "process"
 
@@ -64,7 +65,7 @@ def attach(
     except CannotTrace as refusal:
         trace.discard()
         raise CannotTrace(f"cannot attach to {pid}: {refusal}", remedy=refusal.remedy) from None
-    is_watched = not quiet and sys.stderr is not None and sys.stderr.isatty()
+    is_watched = not quiet and terminal_width(sys.stderr) is not None
     report = supervise(capture, trace, files, LiveView().show if is_watched else None)
     summarize(report, trace, quiet=quiet)
     if fail_on:

@@ -2,7 +2,7 @@ import click
 
 from libtrace.cli.output import write_document
 
-PACKAGES = ("frida", "psutil", "pyelftools", "click", "msgspec")
+PACKAGES = ("frida", "psutil", "pyelftools", "pefile", "click", "msgspec")
 
 
 def _versions() -> dict[str, str]:

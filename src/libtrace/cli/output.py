@@ -14,13 +14,28 @@ if TYPE_CHECKING:
 WIDEST_TEXT = 120
 
 
+def terminal_width(stream: TextIO | None) -> int | None:
+    """None unless it is a terminal. On Windows, NUL claims to be one."""
+    with contextlib.suppress(OSError):
+        if stream is not None and stream.isatty():
+            return min(os.get_terminal_size(stream.fileno()).columns or WIDEST_TEXT, WIDEST_TEXT)
+    return None
+
+
+def _shows_colour(terminal: TextIO) -> bool:
+    if sys.platform == "win32":  # the console's mode is only read: the traced program shares it
+        from libtrace.win32 import console_takes_escapes
+
+        if not console_takes_escapes(terminal.fileno()):
+            return False
+    return not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
 def style_for(stream: TextIO | None) -> "Style":
     from libtrace.render.text import Style
 
-    if stream is None or not stream.isatty():
-        return Style()
-    colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return Style(colour, min(os.get_terminal_size(stream.fileno()).columns or WIDEST_TEXT, WIDEST_TEXT))
+    width = terminal_width(stream)
+    return Style(_shows_colour(stream), width) if stream and width else Style()
 
 
 def write_stderr(text: str) -> None:

@@ -68,7 +68,7 @@ def trace_label(command: Sequence[str]) -> str:
     script = next((word for word in command if word.endswith(".py")), None)
     if script is None and re.match(r"python", os.path.basename(command[0])) and "-m" in command[:-1]:
         return command[command.index("-m") + 1]
-    return os.path.basename(script or command[0]).removesuffix(".py")
+    return os.path.basename(script or command[0]).removesuffix(".py").removesuffix(".exe")
 
 
 def summarize(report: "Report | None", trace: "TraceFile", *, quiet: bool) -> None:

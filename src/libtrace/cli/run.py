@@ -23,21 +23,17 @@ def run(
     Options end at the command's first word. libtrace exits as the program did.
     """
     from libtrace.capture import RunOptions, choose_backend
+    from libtrace.enrich.files import LibraryFiles
     from libtrace.tracefile import TraceFile
 
-    backend = choose_backend()
+    backend, files = choose_backend(), LibraryFiles()
     options = RunOptions(command=command, warn=tell, children=children, quarantine=quarantine, keep_loaded=keep_loaded)
     trace = TraceFile(output, trace_label(command), overwrite=force)
     try:
-        capture = backend.start(options, trace)
+        capture = backend.start(options, trace, files)
     except LibtraceError:
         trace.discard()
         raise
-
-    from libtrace.enrich.files import LibraryFiles
-
-    files = LibraryFiles()
-    capture.serve(files)
 
     from libtrace.cli.supervise import supervise
 

@@ -9,8 +9,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from libtrace import events
 from libtrace.analysis import analyze_paths
 from libtrace.errors import LibtraceError
+from libtrace.tracefile import read_trace
 
 LIBTRACE = (sys.executable, "-m", "libtrace")
 PATIENCE_SECONDS = 60
@@ -18,7 +20,8 @@ PROGRAM = """
 import _ctypes, ctypes, sys
 print("ready", flush=True)
 sys.stdin.read()
-_ctypes.dlclose(ctypes.CDLL(sys.argv[1])._handle)
+close = _ctypes.FreeLibrary if sys.platform == "win32" else _ctypes.dlclose
+close(ctypes.CDLL(sys.argv[1])._handle)
 print("done")
 """
 
@@ -70,9 +73,11 @@ def try_attach(trace: Path, program: list[str]) -> str | None:
 
 def _is_recording(trace: Path) -> bool:
     try:
-        return b'"type":"recording"' in trace.read_bytes()
-    except FileNotFoundError:
+        records = list(read_trace(trace))
+    except LibtraceError:
         return False
+    pythons = {record.pid for record in records if isinstance(record, events.Interpreter)}
+    return any(isinstance(record, events.Recording) and record.pid in pythons for record in records)
 
 
 def _complaint(status: int, said: str) -> str | None:
@@ -88,7 +93,8 @@ def _shortcoming(trace: Path, library: str, output: str) -> str | None:
         return f"{report.findings[0].message}. {report.findings[0].fix or ''}".strip()
     if output.split() != ["ready", "done"]:
         return "the trial's program did not run to its end. Please report this."
-    sites = [(each.load_site, each.unload_site) for each in report.processes[0].libraries if each.name == library]
+    libraries = (each for process in report.processes for each in process.libraries)  # the root may be a launcher
+    sites = [(each.load_site, each.unload_site) for each in libraries if each.name.lower() == library]
     if not any(all(site and site.startswith("<string>:") for site in pair) for pair in sites):
         return f"the load and unload of {library} were not recorded with their Python lines. Please report this."
     return None

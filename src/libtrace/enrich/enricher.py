@@ -7,6 +7,7 @@ import tokenize
 from collections.abc import Iterable, Iterator
 
 from libtrace import events
+from libtrace.binaries import Binary
 from libtrace.enrich.files import LibraryFiles
 from libtrace.model import Crash, ExitHandler, Lifetime, Location, Moment, Reference, Run
 from libtrace.model.run import Outcome
@@ -97,6 +98,13 @@ class Enricher:
                 self._symbols_seen.add(key)
                 self._wanted_symbols[key] = location.library
 
+    def _read_by_path(self, file: int, library: Lifetime) -> Binary | None:
+        return (
+            self._files.read_by_path(file, library.path, library.build_id)
+            if library.path and library.build_id
+            else None
+        )
+
     def facts(self, *, final: bool) -> Iterator[events.Event]:
         """Yield what was found since the last call. A file's descriptor may still be on its way, unless `final`."""
         if final:
@@ -105,7 +113,7 @@ class Enricher:
             file, offset = key
             if key in self._run.symbols:
                 del self._wanted_symbols[key]
-            elif binary := self._files.preserve(file) or (self._files.read_by_path(library) if final else None):
+            elif binary := self._files.preserve(file) or (self._read_by_path(file, library) if final else None):
                 del self._wanted_symbols[key]
                 yield events.Symbol(
                     file=file,

@@ -3,16 +3,16 @@
 import contextlib
 import io
 import os
+import re
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 from libtrace.binaries import Binary, read_binary
 
-if TYPE_CHECKING:
-    from libtrace.model import Lifetime
-
 LARGEST_COPY = 16 * 1024 * 1024
+_NETWORK_PATH = re.compile(r"\\|/[/\\?]")
 
 
 class _Held(NamedTuple):
@@ -36,7 +36,8 @@ def _read_unchanged(held: _Held, release: Callable[[], None]) -> Binary | None:
 class LibraryFiles:
     """Safe from any thread. A `file` is the number by which the recorder names one version of one file."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_own_run: bool = True) -> None:
+        self._is_own_run = is_own_run
         self._lock = threading.Lock()
         self._held: dict[int, _Held] = {}
         self._read: dict[int, Binary | None] = {}
@@ -60,13 +61,13 @@ class LibraryFiles:
                     self._read[file] = _read_unchanged(held, release)
             return self._read.get(file)
 
-    def read_by_path(self, library: "Lifetime") -> Binary | None:
-        """The file at the library's path, if its build ID proves it to be the same."""
-        if library.file is None or not (library.path and library.build_id and os.path.isfile(library.path)):
-            return None
-        if library.file not in self._read:
+    def read_by_path(self, file: int, path: str, build_id: str) -> Binary | None:
+        """The file at that path, if its build ID proves it to be the same."""
+        # Windows would log on to whatever server a stranger's trace names.
+        is_allowed = self._is_own_run or not _NETWORK_PATH.match(path)
+        if file not in self._read and is_allowed and os.path.isfile(path):
             binary = None
-            with contextlib.suppress(OSError), open(library.path, "rb") as stream:
-                binary = read_binary(stream)
-            self._read[library.file] = binary if binary and binary.build_id == library.build_id else None
-        return self._read[library.file]
+            with contextlib.suppress(OSError), open(path, "rb") as stream:
+                binary = read_binary(stream, Path(path))
+            self._read[file] = binary if binary and binary.build_id == build_id else None
+        return self._read.get(file)

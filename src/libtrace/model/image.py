@@ -9,6 +9,9 @@ from typing import NamedTuple
 from libtrace import events
 from libtrace.model.references import Reference, References
 from libtrace.model.types import ExitHandler, Lifetime, Location, Moment
+from libtrace.paths import file_name, folded
+
+_PYTHON_DLL = re.compile(r"python3\d+t?(_d)?\.dll", re.IGNORECASE)
 
 
 class Vacated(NamedTuple):
@@ -20,10 +23,6 @@ class Vacated(NamedTuple):
     library: Lifetime | None
 
 
-def file_name(path: str) -> str:
-    return re.split(r"[/\\](?!x[89a-f][0-9a-f])", path)[-1]  # \xNN spells a stray byte, and divides nothing
-
-
 class Image:
     def __init__(self) -> None:
         self.lifetimes: list[Lifetime] = []
@@ -33,6 +32,7 @@ class Image:
         self.phases: list[tuple[str, int]] = []
         self.python: events.Interpreter | None = None
         self.exiting_thread: int | None = None
+        self._python_folders: tuple[str, ...] = ()
         self._mapped: dict[int, Lifetime] = {}
         self._starts: list[int] = []
         self._vacated: list[Vacated] = []
@@ -44,6 +44,7 @@ class Image:
         self._unloading: Moment | None = None
         self._requested: dict[int, str | None] = {}
         self._closed: dict[int, Lifetime | None] = {}
+        self._free_library: int | None = None  # where it calls the loader
 
     def fork(self, as_of: int) -> "Image":
         """This image as it was at that time."""
@@ -69,7 +70,7 @@ class Image:
     def enter_phase(self, event: events.Phase) -> None:
         if event.name != self.phase:
             self.phases.append((event.name, event.t))
-        if event.name in ("python-atexit", "exit-handlers"):
+        if event.name in ("python-atexit", "exit-handlers", "library-destructors"):
             self.exiting_thread = event.tid
 
     def library_at(self, address: int) -> Lifetime | None:
@@ -98,6 +99,7 @@ class Image:
         moment = Moment(
             event.t, event.pid, event.tid, event.python, native, self.phase, None, before_attach=event.before_attach
         )
+        moment.python_folders, moment.in_free_library = self._python_folders, self._free_library in event.native
         running = self._running.get(event.tid, {})
         for depth, address in enumerate(event.native):
             # The loader's one handler runs every library's destructors: it names nobody.
@@ -112,6 +114,8 @@ class Image:
 
     def request_close(self, event: events.CloseRequest) -> None:
         self._closed[event.tid] = self._mapped.get(event.start or 0)
+        if event.native and (caller := self.library_at(event.native[0])) and caller.name.lower() == "kernelbase.dll":
+            self._free_library = event.native[0]
         self._loading.pop(event.tid, None)
 
     def begin_load(self, event: events.Loading) -> Moment:
@@ -152,6 +156,8 @@ class Image:
         library.requested = batch[0].name if batch else None
         library.kept_by = event.kept_by
         library.before_attach = event.before_attach
+        if _PYTHON_DLL.fullmatch(name) and not self._python_folders:
+            self._python_folders = tuple({folded(path)[: -len(name)] for path in (event.name, event.path) if path})
         batch.append(library)
         self._add(library)
         return library
@@ -189,9 +195,15 @@ class Image:
         elif handler.registered.pid != event.pid:
             handler = dataclasses.replace(handler)  # the parent's copy has not run
         handler.run_time = event.t
+        handler.outer = running.get(event.caller) if event.nested else None
         running[event.caller] = handler
         if self.phase:
             self.shutdown_handlers.append((self.phase, handler))
+
+    def end_handler(self, event: events.HandlerEnd) -> None:
+        running = self._running.get(event.tid, {})
+        if (ended := running.pop(event.caller, None)) and ended.outer:
+            running[event.caller] = ended.outer
 
     def add_reference(self, event: events.ReferenceFound) -> Reference | None:
         library = next((entry.library for entry in self.vacated_at(event.target) if entry.library), None)

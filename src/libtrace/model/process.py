@@ -7,7 +7,9 @@ import msgspec
 from libtrace import events
 from libtrace.model.image import Image, Vacated
 from libtrace.model.references import Reference
+from libtrace.model.signals import CRASH_SIGNALS
 from libtrace.model.types import Lifetime, Location, Moment
+from libtrace.model.windows_codes import CRASH_STATUSES, exception_name
 
 FORMER_OWNERS_KEPT = 64
 
@@ -35,6 +37,8 @@ class Crash:
     on_exiting_thread: bool
     callee: Location | None  # what the second frame had called
     references: list[Reference]
+    outcome: str | None = None  # of Windows' search for a handler
+    catcher: Location | None = None
 
     @property
     def entered_by_signal(self) -> bool:
@@ -44,6 +48,8 @@ class Crash:
     @classmethod
     def observe(cls, fault: events.Fault, image: Image) -> "Crash":
         fault = _as_fetch_if_code_is_gone(fault, image)
+        if fault.code is not None:
+            fault = msgspec.structs.replace(fault, signal=exception_name(fault.code))
         owners: dict[tuple[int | None, int] | None, Vacated] = {}
         for entry in image.vacated_at(fault.address) if fault.address is not None else ():
             owners.setdefault((entry.library.file, entry.start) if entry.library else None, entry)
@@ -70,6 +76,8 @@ class FailedLoad:
     name: str | None
     message: str
     moment: Moment
+    failure: events.OpenFailed
+    dll_directories: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +98,8 @@ class Process:
     start_time: int
     cwd: str | None = None
     born: int | None = None
+    main_thread: int | None = None  # where its id is not the process's
+    dll_directories: dict[int, str] = field(default_factory=dict)  # by cookie
     id: str = ""
     images: list[Image] = field(default_factory=lambda: [Image()])
     is_command: bool = False
@@ -135,9 +145,36 @@ class Process:
         self.end_time = time if self.end_time is None else self.end_time
         self.status, self.signal = status, signal
 
+    def follow_fault(self, event: events.FaultOutcome) -> None:
+        if crash := next((crash for crash in reversed(self.crashes) if crash.fault.tid == event.tid), None):
+            crash.outcome = event.outcome
+            if event.catcher is not None:
+                crash.catcher = self.image.locate(event.catcher, is_return=True)
+
+    @property
+    def deadly_fault(self) -> str | None:
+        """The crash signal or the exception that its end shows. A launcher that passes on a status exits by itself."""
+        if self.signal in CRASH_SIGNALS:
+            return self.signal
+        return CRASH_STATUSES.get(self.status or 0) if self.exit_event is None else None
+
     @property
     def fatal_crash(self) -> Crash | None:
-        """The fault that ended the process. Past a handler such as faulthandler, that is the one it was handling."""
+        """The fault that ended the process."""
+        if any(crash.outcome or crash.fault.code is not None for crash in self.crashes):
+            return self._fatal_exception()
+        return self._fatal_signal()
+
+    def _fatal_exception(self) -> Crash | None:
+        if self.status == 0:
+            return None
+        unhandled = (crash for crash in self.crashes if crash.outcome == "unhandled")
+        # Windows skips the last filter where the heap is damaged, or no stack is left to call it on.
+        by_status = (crash for crash in reversed(self.crashes) if crash.fault.code == self.status)
+        return next(unhandled, None) or (next(by_status, None) if self.status else None)
+
+    def _fatal_signal(self) -> Crash | None:
+        """Past a handler such as faulthandler, it is the fault that the handler was handling."""
         last = next((crash for crash in self.crashes if not crash.fault.handled), None)
         if last:
             earlier = self.crashes[: self.crashes.index(last)]

@@ -3,11 +3,12 @@
 import re
 
 from libtrace import events
-from libtrace.model.image import file_name
 from libtrace.model.process import Crash, FailedLoad, Gap, Process
 from libtrace.model.references import Reference
-from libtrace.model.signals import CRASH_SIGNALS, signal_name
+from libtrace.model.signals import signal_name
 from libtrace.model.types import ExitHandler, Lifetime, Location, Moment
+from libtrace.model.windows_codes import load_error
+from libtrace.paths import file_name
 
 _PYTHON_EXECUTABLE = re.compile(r"python(\d(\.\d+)?[dmt]*)?")
 
@@ -25,6 +26,10 @@ class Run:
         self.symbols: dict[tuple[int, int], events.Symbol] = {}
         self.sources: dict[tuple[str, int], str] = {}
         self.by_pid: dict[int, Process] = {}  # the latest with each
+
+    @property
+    def is_windows(self) -> bool:
+        return self.header.platform == "win32"
 
     def symbol(self, location: Location) -> events.Symbol | None:
         key = location.symbol_key
@@ -92,6 +97,8 @@ class Run:
                 return image.register_handler(event)
             case events.HandlerRun():
                 image.run_handler(event)
+            case events.HandlerEnd():
+                image.end_handler(event)
             case events.Map():
                 return image.map(event)
             case events.Unmap():
@@ -129,7 +136,7 @@ class Run:
             case events.Start():
                 self._start_program(process, event)
             case events.Recording():
-                process.recorded, process.awaited = True, None
+                process.recorded, process.awaited, process.main_thread = True, None, event.main_thread
             case events.Detach():
                 process.detach_time = event.t
             case events.Untraced():
@@ -145,15 +152,28 @@ class Run:
                 process.exit_event = event
                 process.end(event.t, event.status, None)
             case events.OpenFailed():
-                moment = process.image.moment(event)
-                process.failed_loads.append(FailedLoad(process.image.fail_load(event.tid), event.message, moment))
-                return moment
+                return self._fail_load(process, event)
+            case events.DllDirectory(path=None):
+                process.dll_directories.pop(event.cookie, None)
+            case events.DllDirectory(path=str(path)):
+                process.dll_directories[event.cookie] = path
+            case events.FaultOutcome():
+                process.follow_fault(event)
             case events.Fault():
                 process.crashes.append(Crash.observe(event, process.image))
                 if not event.handled:
                     process.end(event.t, None, event.signal)
                 return process.crashes[-1]
         return None
+
+    @staticmethod
+    def _fail_load(process: Process, event: events.OpenFailed) -> Moment:
+        moment = process.image.moment(event)
+        # What Windows announces on the way has run its DllMain, so it is not rolled back: it was loaded and unloaded.
+        name = process.image.fail_load(event.tid) if event.name is None else event.name
+        directories = tuple(process.dll_directories.values())
+        process.failed_loads.append(FailedLoad(name, failure_message(event), moment, event, directories))
+        return moment
 
     @staticmethod
     def _start_program(process: Process, event: events.Start) -> None:
@@ -168,7 +188,8 @@ class Run:
         """Draw the conclusions that need the whole trace. Call it once, after the last event."""
         for process in self.processes:
             # One that is killed on its way to the gate has run none of its own code, so nothing was missed.
-            cut_off = process.signal is not None and process.signal not in CRASH_SIGNALS and not process.is_command
+            was_killed = process.reaped if self.is_windows else process.signal is not None
+            cut_off = was_killed and not process.deadly_fault and not process.is_command
             if process.awaited and not cut_off:
                 process.gaps.append(process.awaited)
             if pending := process.pending_exec:
@@ -188,6 +209,10 @@ class Run:
     def _is_followed(self, process: Process, path: str) -> bool:
         is_python = _PYTHON_EXECUTABLE.fullmatch(file_name(path)) is not None
         return process.is_command or self.header.children == "all" or is_python
+
+
+def failure_message(event: events.OpenFailed) -> str:
+    return event.message if event.name is None else load_error(event.name, event.code)
 
 
 def _program_name(process: Process) -> str:

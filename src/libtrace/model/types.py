@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from libtrace.events import PythonFrame
+from libtrace.paths import folded
 
 _STANDARD_LIBRARY = re.compile(r"^<frozen |/lib(64)?/python3(\.\d+t?/(?!(site|dist)-packages/)|\d+t?\.zip/)")
+_WINDOWS_STANDARD_LIBRARY = re.compile(r"lib\\(?!site-packages\\)|python3\d+\.zip\\")
 
 
 @dataclass(eq=False, slots=True)
@@ -73,6 +75,7 @@ class ExitHandler:
     function: Location
     registered: "Moment"
     run_time: int | None = None
+    outer: "ExitHandler | None" = None  # one that it ran inside, and that returns to the same place
 
 
 @dataclass(eq=False, slots=True)
@@ -88,10 +91,16 @@ class Moment:
     handler: ExitHandler | None  # the innermost one on the stack
     handler_depth: int = 0  # the native frames inside it; 0 if it has left by a tail call
     before_attach: bool = False
+    in_free_library: bool = False
+    python_folders: tuple[str, ...] = ()  # of Python's DLL: on Windows, no name marks the standard library
+
+    def _is_standard(self, path: str) -> bool:
+        below = (folded(path).removeprefix(folder) for folder in self.python_folders if folded(path).startswith(folder))
+        return bool(_STANDARD_LIBRARY.search(path)) or any(map(_WINDOWS_STANDARD_LIBRARY.match, below))
 
     @property
     def user_frames(self) -> list[PythonFrame]:
-        return [frame for frame in self.python if not _STANDARD_LIBRARY.search(frame.path)]
+        return [frame for frame in self.python if not self._is_standard(frame.path)]
 
     @property
     def native_callers(self) -> list[Location]:
@@ -105,6 +114,6 @@ class Moment:
     def called_by_loader(self) -> Location | None:
         """The innermost constructor or destructor of a library on the stack."""
         for inner, outer in zip(self.native, self.native[1:], strict=False):
-            if outer.library and outer.library.role == "loader" and not inner.is_system:
+            if outer.library and outer.library.role == "loader" and inner.library and not inner.is_system:
                 return inner
         return None

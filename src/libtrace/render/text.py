@@ -1,12 +1,12 @@
 """The summary that ends a run, and the full text report."""
 
-import shlex
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from libtrace.analysis.progress import Happening
 from libtrace.findings import Finding, Process, Report, Run
+from libtrace.paths import shell_command
 from libtrace.render import words
 from libtrace.render.words import printable
 
@@ -94,7 +94,7 @@ def render_summary(report: Report, style: Style) -> str:
         lines += ["", *_finding(finding, report, style, frames=SUMMARY_FRAMES if finding.rule == "crash" else 0)]
     if more := loud[SUMMARY_FINDINGS:]:
         lines += ["", *(printable(f"{finding.severity}[{finding.rule}]: {finding.message}") for finding in more)]
-        lines.append(printable(f"For these in full: libtrace report {shlex.quote(run.trace)}"))
+        lines.append(printable(f"For these in full: libtrace report {shell_command([run.trace], run.platform)}"))
     return "\n".join([*lines, "", *remarks, closing]) + "\n"
 
 

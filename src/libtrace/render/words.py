@@ -5,6 +5,8 @@ import re
 import shlex
 
 from libtrace.findings import Finding, Library, NativeFrame, Process, Report, Run, ShutdownStep
+from libtrace.model.windows_codes import status_name
+from libtrace.paths import shortened
 
 LONGEST_COMMAND = 100
 # Control characters, line separators, and the marks that reorder text.
@@ -26,11 +28,17 @@ def command_line(argv: list[str]) -> str:
     return line if len(line) <= LONGEST_COMMAND else line[: LONGEST_COMMAND - 3] + "..."
 
 
+def _status(status: int) -> str:
+    """Windows' own are known by their hexadecimal form."""
+    name = status_name(status)
+    return str(status) if status <= 0xFFFFFF else f"0x{status:08X}" + (f" ({name})" if name else "")
+
+
 def ending(process: Process) -> str:
     if process.signal:
         return f"was killed by {process.signal}"
     if process.exit is not None:
-        return f"exited with status {process.exit}"
+        return f"exited with status {_status(process.exit)}"
     if process.end_time is not None:
         return "ended with an unknown status"
     return "was not seen to end" if process.detach_time is None else "was left running"
@@ -115,7 +123,7 @@ def shutdown_rows(process: Process, run: Run) -> list[tuple[float, str, str]]:
 
 
 def short_site(site: str | None, run: Run) -> str:
-    return (site or "").rpartition("-packages/")[2].removeprefix(f"{run.cwd}/")
+    return shortened(site or "", run.cwd)
 
 
 def moment(time: float | None) -> str:

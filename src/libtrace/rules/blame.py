@@ -5,8 +5,13 @@ from dataclasses import dataclass
 
 from libtrace.model import Crash, Lifetime, Location, Process, Reference, Run
 from libtrace.rules import describe
+from libtrace.rules.faults import swallower
 
 NEARBY_BYTES = 256  # with no symbol, how far past a pointer an access still counts as made through it
+CALLED_BY_SYSTEM = (
+    *("key-destructor", "fork-handler", "exit-handler"),
+    *("fls-callback", "exception-handler", "console-handler"),
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,8 @@ def stale_uses(run: Run) -> Iterator[StaleUse]:
         fatal = process.fatal_crash
         for crash in process.crashes:
             # A collector may probe any address and survive it, but nothing jumps into a hole on purpose.
-            if (crash is fatal or crash.fault.access == "execute") and (library := _blamed_library(run, crash)):
+            is_unexpected = crash is fatal or crash.fault.access == "execute" or swallower(crash)
+            if is_unexpected and (library := _blamed_library(run, crash)):
                 target = Location(crash.fault.address or 0, library)
                 access = _access(run, crash, target)
                 caller = _caller(run, crash, access)
@@ -119,7 +125,7 @@ def _holders(run: Run, crash: Crash, target: Location, caller: Location | None) 
     elif is_call and crash.entered_by_signal:
         kinds = ["signal-handler", "global"]
     elif is_call and caller and caller.is_system:
-        kinds = ["key-destructor", "fork-handler", "exit-handler", "global"]
+        kinds = [*CALLED_BY_SYSTEM, "global"]
     elif caller and describe.is_bridge(caller):
         kinds = []  # Python had the pointer itself, whoever else has it too
     else:

@@ -1,31 +1,42 @@
-"""crash: a fatal signal that no other rule explains. It blames no unload."""
+"""crash: a fatal signal or exception that no other rule explains. It blames no unload."""
 
 import collections
 from collections.abc import Iterator
 
 from libtrace.findings import Detail, Finding, Step
 from libtrace.model import Crash, Location, Process, Run
-from libtrace.model.signals import CRASH_SIGNALS
+from libtrace.model.windows_codes import CPP_EXCEPTIONS
 from libtrace.rules import describe
-from libtrace.rules.faults import add_fault
+from libtrace.rules.faults import add_fault, swallower
 
 NULL_PAGE_SIZE = 4096
 # They abort on someone else's behalf, as for an exception that nobody caught.
-ABORT_CARRIERS = ("libstdc++", "libgcc_s", "libc++", "libunwind")
+ABORT_CARRIERS = ("libstdc++", "libgcc_s", "libc++", "libunwind", "msvcp", "MSVCP")
 SIGNAL_CAUSES = {
     "SIGFPE": "an arithmetic fault, such as an integer division by zero",
     "SIGILL": "an illegal instruction: code built for a newer processor, or a compiler's trap",
     "SIGTRAP": "a breakpoint or trap instruction",
     "SIGSYS": "a system call that a seccomp filter forbids",
+    "STATUS_INTEGER_DIVIDE_BY_ZERO": "an integer division by zero",
+    "STATUS_ILLEGAL_INSTRUCTION": "an illegal instruction: code built for a newer processor, or a compiler's trap",
+    "STATUS_BREAKPOINT": "a breakpoint instruction",
 }
+MEMORY_FAULTS = ("SIGSEGV", "SIGBUS", "STATUS_ACCESS_VIOLATION", "STATUS_IN_PAGE_ERROR")
 
 
 def crash(run: Run) -> Iterator[Finding]:
     for process in run.processes:
-        if fatal := process.fatal_crash:
-            yield _recorded_crash(run, process, fatal)
-        elif process.signal in CRASH_SIGNALS:
-            yield _unrecorded_crash(process)
+        fatal = process.fatal_crash
+        for caught in process.crashes:
+            if caught is not fatal and (catcher := swallower(caught)):
+                finding = _recorded_crash(run, process, caught, "faulted")
+                # A program can make a foreign call that faults on purpose, and expect the OSError.
+                finding.severity = "note" if catcher == "ctypes" and not process.status else "error"
+                yield finding
+        if fatal:
+            yield _recorded_crash(run, process, fatal, "crashed")
+        elif process.deadly_fault:
+            yield _unrecorded_crash(run, process)
 
 
 def _culprit(fatal: Crash) -> Location | None:
@@ -50,7 +61,7 @@ def _memory_access(run: Run, fatal: Crash) -> str:
     if fatal.target.address < NULL_PAGE_SIZE:
         return f"{verb} {fatal.target.address:#x}, through a null pointer"
     place = describe.exact_place(run, fatal.target) if fatal.target.library else f"{fatal.target.address:#x}"
-    if fault.signal == "SIGBUS":
+    if fault.signal in ("SIGBUS", "STATUS_IN_PAGE_ERROR"):
         return f"{verb} {place}, which its file no longer backs (truncated, or out of space)"
     return f"{verb} {place}, {'where nothing is mapped' if fault.unmapped else 'which its protection forbids'}"
 
@@ -62,24 +73,34 @@ def _explanation(run: Run, fatal: Crash, where: str) -> tuple[str, str, str | No
         return "stack-overflow", f"the stack overflowed in {where}", f"{fault.signal} at the end of the thread's stack"
     if fault.signal == "SIGABRT":
         return "abort", f"{where} aborted the process", fault.message.strip() if fault.message else None
+    if fault.code in CPP_EXCEPTIONS:
+        return "abort", f"{where} threw a C++ exception that nothing caught", None
+    if fault.signal == "STATUS_HEAP_CORRUPTION":
+        return "abort", f"Windows found the heap damaged, in a call from {where}", None
     if fault.sender is not None:
         return "raised", f"{where} raised {fault.signal}", None
-    return "fault", f"{fault.signal} in {where}", SIGNAL_CAUSES.get(fault.signal) or _memory_access(run, fatal)
+    words = _memory_access(run, fatal) if fault.signal in MEMORY_FAULTS else SIGNAL_CAUSES.get(fault.signal)
+    return "fault", f"{fault.signal} in {where}", words
 
 
-def _fix(cause: str, fatal: Crash, where: str) -> str:
+def _fix(run: Run, cause: str, fatal: Crash, where: str) -> str:
     if cause == "stack-overflow":
-        return "End the recursion, or give the thread a larger stack (ulimit -s, threading.stack_size)."
+        means = "threading.stack_size" if run.is_windows else "ulimit -s, threading.stack_size"
+        return f"End the recursion, or give the thread a larger stack ({means})."
     if fatal.python_finalized and any(map(describe.is_interpreter, fatal.moment.native[: fatal.moment.handler_depth])):
         return "An exit handler used Python after it was finalized. Release its Python objects earlier, or leak them."
     if fatal.moment.phase and not fatal.on_exiting_thread:
         return "Stop and join this thread before the program exits."
+    if fatal.fault.code in CPP_EXCEPTIONS:
+        return "Catch the exception before it leaves the thread, the destructor or the DLL."
+    if fatal.fault.signal == "STATUS_HEAP_CORRUPTION":
+        return "Look for an earlier overrun or double free. Page heap (gflags /p /enable) stops the program at it."
     if cause == "abort":
         return "See the message that the program printed as it aborted, and the code that called abort."
     return f"Check what was passed to {where}. If that is sound, send its maintainers this report."
 
 
-def _recorded_crash(run: Run, process: Process, fatal: Crash) -> Finding:
+def _recorded_crash(run: Run, process: Process, fatal: Crash, event: str) -> Finding:
     fault = fatal.fault
     if fault.sender not in (None, process.pid):
         sender = f"process {fault.sender}" if fault.sender else "a process outside its container"
@@ -105,23 +126,26 @@ def _recorded_crash(run: Run, process: Process, fatal: Crash) -> Finding:
         finding.load_site = describe.site(run, library.load)
         if library.load and not library.is_system:
             finding.history = describe.lifetime_steps(run, library, process.pid)[:1]
-    finding.fix = _fix(cause, fatal, finding.symbol or finding.library or "the faulting code")
-    return add_fault(finding, run, process, fatal)
+    finding.fix = _fix(run, cause, fatal, finding.symbol or finding.library or "the faulting code")
+    return add_fault(finding, run, process, fatal, event=event)
 
 
-def _unrecorded_crash(process: Process) -> Finding:
-    if process.recorded and not process.gaps and process.image.lifetimes:
-        why = "No signal handler could run: the thread had the signal blocked, or had no stack left for one."
-    else:
+def _unrecorded_crash(run: Run, process: Process) -> Finding:
+    if not (process.recorded and not process.gaps and process.image.lifetimes):
         why = "The program was not being traced."
+    elif run.is_windows:
+        why = "No handler could run: a security check or a library had Windows end the process at once (fail-fast)."
+    else:
+        why = "No signal handler could run: the thread had the signal blocked, or had no stack left for one."
+    dump = "A crash dump (procdump -e)" if run.is_windows else "A core dump (ulimit -c unlimited)"
     time = None if process.end_time is None else describe.seconds(process.end_time)
     return Finding(
         rule="crash",
         severity="error",
-        message=f"{process.signal} killed the process, at a place that was not recorded",
-        fix=f"{why} A core dump (ulimit -c unlimited) or a debugger will show the place.",
+        message=f"{process.deadly_fault} killed the process, at a place that was not recorded",
+        fix=f"{why} {dump} or a debugger will show the place.",
         processes=[process.id],
-        signal=process.signal,
+        signal=process.deadly_fault,
         time=time,
         history=[Step(time=time, event="crashed", where="an unknown place")],
     )

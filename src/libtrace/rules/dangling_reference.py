@@ -12,12 +12,16 @@ from libtrace.rules.blame import stale_uses, unseen_stale_thread
 SEPARATE_VARIABLES = 3
 OTHERS_NAMED = 4
 PAGE_SIZE = 4096
+ONE_FINDING_FOR_EACH_FUNCTION = ("key-destructor", "signal-handler", "fls-callback", "exception-handler")
 CONSEQUENCES = {
     "key-destructor": "a thread that has a value for the key crashes as it ends",
     "signal-handler": "the next such signal crashes the process",
     "exit-handler": "the process crashes when it comes to run the handler",
     "fork-handler": "the next fork crashes",
     "thread": "the thread crashes as soon as it runs there",
+    "fls-callback": "a thread that has a value in the slot crashes as it ends",
+    "exception-handler": "the next exception that reaches the handler crashes the process, even one that is harmless",
+    "console-handler": "the next Ctrl-C crashes the process",
 }
 
 
@@ -51,7 +55,7 @@ def _grouped(run: Run, references: list[Reference]) -> Iterator[list[Reference]]
     by_owner: dict[object, list[Reference]] = collections.defaultdict(list)
     for reference in references:
         owner = reference.variable.library if reference.variable else None
-        function = reference.target.address if reference.kind in ("key-destructor", "signal-handler") else None
+        function = reference.target.address if reference.kind in ONE_FINDING_FOR_EACH_FUNCTION else None
         by_owner[reference.library, reference.kind, owner, function].append(reference)
     for group in by_owner.values():
         by_name: dict[str | None, list[Reference]] = collections.defaultdict(list)

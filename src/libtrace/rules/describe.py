@@ -3,6 +3,7 @@
 from libtrace.events import PythonFrame
 from libtrace.findings import Finding, NativeFrame, PythonLine, Severity, Step
 from libtrace.model import Lifetime, Location, Moment, Process, Run
+from libtrace.paths import shortened
 
 PHASE_WORDS = {
     "python-atexit": "while Python was joining its threads or running atexit callbacks",
@@ -12,6 +13,7 @@ PHASE_WORDS = {
     "library-destructors": "at exit, in the libraries' destructors",
 }
 OUTER_CALLERS_SHOWN = 2
+BRIDGES = ("libffi", "ffi-", "_ctypes.", "_cffi_backend.")
 
 
 def seconds(nanoseconds: int) -> float:
@@ -69,8 +71,7 @@ def site(run: Run, moment: Moment | None) -> str | None:
 
 def short_line(run: Run, frame: PythonFrame) -> str:
     """Relative to the command's folder, or to site-packages."""
-    path = frame.path.rpartition("-packages/")[2]
-    return f"{path.removeprefix(f'{run.header.cwd}/')}:{frame.line}"
+    return f"{shortened(frame.path, run.header.cwd)}:{frame.line}"
 
 
 def short_site(run: Run, moment: Moment) -> str | None:
@@ -80,11 +81,11 @@ def short_site(run: Run, moment: Moment) -> str | None:
 
 def is_bridge(location: Location) -> bool:
     """Whether it only carries a call that Python code wrote."""
-    return location.library is not None and location.library.name.startswith(("libffi", "_ctypes.", "_cffi_backend."))
+    return location.library is not None and location.library.name.startswith(BRIDGES)
 
 
 def is_interpreter(location: Location) -> bool:
-    return location.library is not None and location.library.name.startswith(("libpython", "python"))
+    return location.library is not None and location.library.name.lower().startswith(("libpython", "python"))
 
 
 def step(run: Run, event: str, moment: Moment, time: int) -> Step:

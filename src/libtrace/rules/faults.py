@@ -4,6 +4,21 @@ from libtrace.findings import Detail, Finding, Step
 from libtrace.model import Crash, Location, Process, Run
 from libtrace.rules import describe
 
+CATCH_WORDS = {
+    "ctypes": "by ctypes, which raised an OSError in its place",
+    "the loader": "by the loader, which cut the DLL's code short and let the program go on",
+}
+
+
+def swallower(crash: Crash) -> str | None:
+    """On Windows: who caught a fault that the faulting code did not expect, so that the program went on."""
+    if crash.outcome != "passed-on" or crash.catcher is None:
+        return None
+    if describe.is_bridge(crash.catcher):
+        return "ctypes"
+    is_loader = crash.catcher.library is not None and crash.catcher.library.role == "loader"
+    return "the loader" if is_loader and crash.moment.called_by_loader else None
+
 
 def running_handler(crash: Crash) -> tuple[Location, str] | None:
     """The exit handler or library destructor that the fault happened under, and what it is."""
@@ -11,7 +26,7 @@ def running_handler(crash: Crash) -> tuple[Location, str] | None:
     if moment.handler:
         kind = f" ({moment.handler.kind})" if moment.handler.kind in ("on_exit", "Py_AtExit") else ""
         return moment.handler.function, f"an exit handler{kind}"
-    if moment.phase == "library-destructors" and (destructor := moment.called_by_loader):
+    if (moment.phase == "library-destructors" or moment.in_free_library) and (destructor := moment.called_by_loader):
         return destructor, "a library destructor"
     return None
 
@@ -25,6 +40,10 @@ def _shutdown_details(run: Run, crash: Crash) -> list[Detail]:
         if crash.python_finalized is not None and moment.phase != "python-finalizing":
             words += "; Python was already finalized" if crash.python_finalized else "; Python was not finalized"
         details.append(Detail("when", words))
+    is_detaching = moment.in_free_library or (run.is_windows and moment.phase == "library-destructors")
+    if is_detaching and (entry := moment.called_by_loader) and entry.library:
+        cause = "FreeLibrary" if moment.in_free_library else "ExitProcess"
+        details.append(Detail("during", f"{cause}, at DLL_PROCESS_DETACH of {entry.library.name}"))
     if handler := running_handler(crash):
         words = f"{describe.code(run, handler[0])}, {handler[1]}"
         if moment.handler and (registered := describe.short_site(run, moment.handler.registered)):
@@ -69,7 +88,9 @@ def add_fault(finding: Finding, run: Run, process: Process, crash: Crash, *, eve
             finding.details[finding.details.index(caller)] = Detail("from", detail.text)
         else:
             finding.details.append(detail)
-    if moment.thread != process.pid:
+    if moment.thread != (process.main_thread or process.pid):
         finding.details.append(Detail("thread", f"{moment.thread}, not the main thread"))
+    if crash is not process.fatal_crash and (catcher := swallower(crash)):
+        finding.details.append(Detail("caught", CATCH_WORDS[catcher]))
     finding.history.append(_last_step(run, crash, event))
     return finding

@@ -1,10 +1,9 @@
 """Words for what holds a stale pointer, and the fix that fits it."""
 
-import shlex
-
 from libtrace.findings import Detail, Holder
 from libtrace.model import Lifetime, Location, Reference, Run
 from libtrace.model.signals import signal_name
+from libtrace.paths import shell_command
 from libtrace.rules import describe
 
 
@@ -34,6 +33,9 @@ def holder_words(run: Run, reference: Reference) -> str:
         "key-destructor": "the destructor of a thread key",
         "signal-handler": f"the handler of {signal_name(reference.holder)}",
         "exit-handler": f"a handler given to {reference.handler_kind or 'at_quick_exit'}",
+        "fls-callback": f"the callback of fiber-local storage slot {reference.holder}",
+        "exception-handler": "a vectored exception handler" if reference.holder else "the unhandled-exception filter",
+        "console-handler": "a console control handler",
         "fork-handler": "a handler given to pthread_atfork",
         "thread": f"thread {reference.holder}",
     }.get(reference.kind, reference.kind)
@@ -61,10 +63,18 @@ def holder_remedy(run: Run, reference: Reference) -> str:
         "exit-handler": f"Have {name} itself register the handler, with atexit, so that it runs at the unload",
         "fork-handler": f"Have {name} itself register the handler, so that it is dropped at the unload",
         "thread": "Stop and join the thread before the unload",
+        "fls-callback": f"Free the slot (FlsFree) at DLL_PROCESS_DETACH of {name}",
+        "exception-handler": "Remove the handler (RemoveVectoredExceptionHandler) before the unload"
+        if reference.holder
+        else "Restore the previous filter (SetUnhandledExceptionFilter) before the unload",
+        "console-handler": "Remove the handler (SetConsoleCtrlHandler) before the unload",
     }.get(reference.kind, "Remove the reference before the unload")
 
 
 def fix(run: Run, remedy: str, library: Lifetime) -> str:
     """Adds the remedy that always works, and the command that tries it."""
-    command = shlex.join(["libtrace", "run", "--keep-loaded", library.name, *run.header.command])
-    return f"{remedy}, or keep {library.name} loaded (link it with -z nodelete). To confirm: {command}"
+    command = shell_command(
+        ["libtrace", "run", "--keep-loaded", library.name, *run.header.command], run.header.platform
+    )
+    means = "pin it with GetModuleHandleEx" if run.is_windows else "link it with -z nodelete"
+    return f"{remedy}, or keep {library.name} loaded ({means}). To confirm: {command}"

@@ -8,7 +8,7 @@ from libtrace.findings import Detail, Finding, Holder, Step
 from libtrace.model import Location, Process, Reference, Run
 from libtrace.rules import describe, holders
 from libtrace.rules.blame import StaleUse, stale_uses, unseen_stale_thread
-from libtrace.rules.faults import add_fault
+from libtrace.rules.faults import add_fault, swallower
 
 ACCESS_LABELS = {"call": "called", "return": "returned", "execute": "ran", "read": "read", "write": "wrote"}
 HOLDERS_NAMED = 3
@@ -111,6 +111,10 @@ def _holder(run: Run, use: StaleUse) -> Holder | None:
     return Holder(kind="signal-handler") if _is_signal_delivery(use) else None
 
 
+def _event(use: StaleUse) -> str:
+    return "crashed" if use.process.fatal_crash and not swallower(use.crash) else "faulted"
+
+
 def _seen(run: Run, use: StaleUse) -> Finding:
     finding = describe.unload_finding(run, "use-after-unload", "error", _message(use), use.target, use.process)
     finding.fix = holders.fix(run, _remedy(run, use), use.library)
@@ -118,7 +122,7 @@ def _seen(run: Run, use: StaleUse) -> Finding:
     finding.access = use.access
     finding.caller = describe.native_frame(run, use.caller) if use.caller else None
     finding.details = list(_details(run, use))
-    add_fault(finding, run, use.process, use.crash, event="crashed" if use.process.fatal_crash else "faulted")
+    add_fault(finding, run, use.process, use.crash, event=_event(use))
     if use.crash.fault.access == "execute":
         finding.native_stack = [
             describe.native_frame(run, use.target),

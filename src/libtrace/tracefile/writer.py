@@ -6,10 +6,9 @@ import itertools
 import os
 import re
 import stat
-import time
+import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 import msgspec
 
@@ -17,8 +16,11 @@ from libtrace.errors import LibtraceError
 from libtrace.events import Event
 from libtrace.tracefile.lines import EventDecoder
 
-PRIVATE = 0o600
-OPEN_FLAGS = os.O_RDWR | os.O_APPEND | getattr(os, "O_BINARY", 0)
+if sys.platform == "win32":
+    from libtrace.tracefile.windows import SharedFile, clock, make_private, rename_without_replacing
+else:
+    from libtrace.tracefile.posix import SharedFile, clock, make_private, rename_without_replacing
+
 CHUNK_SIZE = 1024 * 1024
 
 
@@ -32,7 +34,7 @@ class TraceFile:
     """Opened before the program starts, so that a bad path stops nothing, and emptied only once it has started."""
 
     def __init__(self, output: str | None, label: str, *, overwrite: bool) -> None:
-        self.origin = time.monotonic_ns()
+        self.origin = clock()
         self.write_error: str | None = None
         self._label = label
         self._is_new = True
@@ -42,31 +44,31 @@ class TraceFile:
         self._names_itself = not output or output.endswith(("/", os.sep)) or os.path.isdir(output)
         self.path = Path(output or "")
         try:
-            self._descriptor = self._create_in_folder() if self._names_itself else self._open_file(overwrite)
+            self.file = self._create_in_folder() if self._names_itself else self._open_file(overwrite)
         except OSError as error:
             raise LibtraceError(
                 f"cannot write a trace to {output or 'the current folder'}: {error.strerror}",
                 remedy="Name a place that you can write to with -o FILE or -o FOLDER/.",
             ) from None
-        self.status = os.fstat(self._descriptor)
+        self.status = os.fstat(self.file.descriptor)
 
-    def _create_in_folder(self) -> int:
+    def _create_in_folder(self) -> SharedFile:
         self.path.mkdir(parents=True, exist_ok=True)
         names = _unique_names(self.path, self._label, os.getpid())
         while True:
             self.path = next(names)
             with contextlib.suppress(FileExistsError):
-                return os.open(self.path, OPEN_FLAGS | os.O_CREAT | os.O_EXCL, PRIVATE)
+                return SharedFile(self.path, is_new=True)
 
-    def _open_file(self, overwrite: bool) -> int:
+    def _open_file(self, overwrite: bool) -> SharedFile:
         with contextlib.suppress(FileExistsError):
-            return os.open(self.path, OPEN_FLAGS | os.O_CREAT | os.O_EXCL, PRIVATE)
+            return SharedFile(self.path, is_new=True)
         self._is_new = False
         if not (self.path.is_file() or self.path.is_char_device()):
             raise LibtraceError(f"{self.path} is not a regular file", remedy="Name a file or a folder with -o.")
         if not overwrite:
             raise LibtraceError(f"{self.path} already exists", remedy="Add --force to overwrite it, or change -o.")
-        return os.open(self.path, OPEN_FLAGS)
+        return SharedFile(self.path, is_new=False)
 
     @property
     def _is_regular(self) -> bool:
@@ -80,34 +82,29 @@ class TraceFile:
     def claim(self, pid: int) -> None:
         """The program has started, with this pid."""
         if not self._is_new and self._is_regular:
-            os.ftruncate(self._descriptor, 0)
+            os.ftruncate(self.file.descriptor, 0)
             with contextlib.suppress(OSError):  # another user's file
-                self.path.chmod(PRIVATE)
+                make_private(self.path)
         if self._names_itself:
             with contextlib.suppress(OSError):  # a file system without links
                 self._rename_after(pid)
 
     def _rename_after(self, pid: int) -> None:
         for name in _unique_names(self.path.parent, self._label, pid):
-            with contextlib.suppress(FileExistsError):  # unlike a rename, a link never replaces another run's trace
-                os.link(self.path, name)
-                first_name, self.path = self.path, name
-                first_name.unlink()
+            with contextlib.suppress(FileExistsError):  # another run's trace
+                rename_without_replacing(self.path, name)
+                self.path = name
                 return
 
-    def reopen(self) -> BinaryIO:
-        """For a traced process that cannot open the file by its path."""
-        return open(f"/proc/self/fd/{self._descriptor}", "ab", buffering=0)
-
     def now(self) -> int:
-        return time.monotonic_ns() - self.origin
+        return clock() - self.origin
 
     def append(self, event: Event) -> None:
         """Safe from any thread. An event that does not fit on the disk still reaches `follow`."""
         event.t = self.now()
         line = msgspec.json.encode(event) + b"\n"
         try:
-            written = os.write(self._descriptor, line)
+            written = self.file.append(line)
             if written < len(line):
                 self.write_error = "it could not grow"
         except OSError as error:
@@ -118,9 +115,9 @@ class TraceFile:
     def follow(self) -> Iterator[Event]:
         """Yield what was appended since the last call."""
         unwritten = len(self._unwritten)
-        size = os.fstat(self._descriptor).st_size
+        size = os.fstat(self.file.descriptor).st_size
         while self._read_up_to < size:
-            chunk = os.pread(self._descriptor, min(CHUNK_SIZE, size - self._read_up_to), self._read_up_to)
+            chunk = self.file.read(min(CHUNK_SIZE, size - self._read_up_to), self._read_up_to)
             if not chunk:
                 break
             self._read_up_to += len(chunk)

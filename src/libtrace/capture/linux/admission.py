@@ -9,8 +9,8 @@ import psutil
 from libtrace import events
 from libtrace.capture.interface import AttachOptions, RunOptions, TraceOptions
 from libtrace.capture.linux import procfs
-from libtrace.capture.linux.probe_writer import ProbeWriter
 from libtrace.capture.linux.protocol import SETTINGS, ArrivalFlags
+from libtrace.capture.probe_writer import ProbeWriter
 from libtrace.errors import CannotTrace
 from libtrace.privacy import mask_arguments, readable, recorded_environment
 from libtrace.tracefile import TraceFile

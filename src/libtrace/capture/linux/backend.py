@@ -9,10 +9,10 @@ from libtrace.tracefile import TraceFile
 class LinuxBackend:
     spare_library = "libresolv.so.2"
 
-    def start(self, options: RunOptions, trace: TraceFile) -> CommandCapture:
+    def start(self, options: RunOptions, trace: TraceFile, files: FileSink) -> CommandCapture:
         from libtrace.capture.linux.session import LinuxCapture
 
-        return LinuxCapture(options, trace)
+        return LinuxCapture(options, trace, files)
 
     def attach(self, options: AttachOptions, trace: TraceFile, files: FileSink) -> Capture:
         from libtrace.capture.linux.attach.session import LinuxAttachment

@@ -101,7 +101,7 @@ class Server:
         elif kind == MessageKind.FILE_UNMAPPED:
             self._files.preserve(values[0], release=connection.close)
         elif kind == MessageKind.TRACE_FILE:
-            with self._trace.reopen() as trace:
+            with self._trace.file.reopen() as trace:
                 socket.send_fds(connection, [b"\0"], [trace.fileno()])
         elif kind == MessageKind.REFUSAL and values[0] in REFUSALS:
             self._admission.refuse(pid, REFUSALS[values[0]])

@@ -1,20 +1,18 @@
 """One traced command, from its start to its end."""
 
-import contextlib
-import os
 import signal
 from collections.abc import Iterable
 from typing import NoReturn
 
 from libtrace import events
-from libtrace.capture.header import begin_trace
+from libtrace.capture.header import begin_trace, own_folder
 from libtrace.capture.interface import FileSink, RunOptions
 from libtrace.capture.linux import command, procfs
-from libtrace.capture.linux.built_files import preloadable_recorder
-from libtrace.capture.linux.probe_writer import ProbeWriter
+from libtrace.capture.linux.preload import preloadable_recorder
 from libtrace.capture.linux.protocol import Ticket
 from libtrace.capture.linux.server import Server, listen
 from libtrace.capture.linux.signals import FORWARDED, SignalForwarder
+from libtrace.capture.probe_writer import ProbeWriter
 from libtrace.errors import CannotTrace
 from libtrace.tracefile import TraceFile
 
@@ -22,10 +20,10 @@ HEAD_START_SECONDS = 0.3  # a command that is not traced never asks for probes
 
 
 class LinuxCapture:
-    def __init__(self, options: RunOptions, trace: TraceFile) -> None:
+    def __init__(self, options: RunOptions, trace: TraceFile, files: FileSink) -> None:
         self._options, self._trace = options, trace
         self._ticket = Ticket(options.children)
-        self._server: Server | None = None
+        self._probes = ProbeWriter("linux")
         try:
             self._recorder = preloadable_recorder()
             environment = command.gated_environment(self._recorder, self._ticket)
@@ -39,11 +37,12 @@ class LinuxCapture:
         self._signals = SignalForwarder(self._command.pid)
         self._command.watch()
         command.let_go_of(inherited)
-        begin_trace(trace, options, self._command.pid, options.command, _own_folder())
-        self._probes = ProbeWriter()
+        begin_trace(trace, options, self._command.pid, options.command, own_folder())
         self._probes.load_meanwhile()
+        self._serve(files)
 
-    def serve(self, files: FileSink) -> None:
+    def _serve(self, files: FileSink) -> None:
+        """Returns once the command is under way, so that the caller's own set-up does not delay it."""
         from libtrace.capture.linux.admission import Admission
 
         admission = Admission(self._options, self._trace, self._recorder, self._command.pid, self._probes)
@@ -58,8 +57,7 @@ class LinuxCapture:
 
     def stop(self, recorded: Iterable[int]) -> None:
         self._signals.stop()
-        if self._server:
-            self._server.stop()
+        self._server.stop()
         self._command.reap()
         pid, status = self._command.pid, self._command.status
         if status < 0:
@@ -73,9 +71,3 @@ class LinuxCapture:
 
     def exit_like_command(self) -> NoReturn:
         command.exit_with(self._command.status)
-
-
-def _own_folder() -> str | None:
-    with contextlib.suppress(OSError):  # it may have been deleted
-        return os.getcwd()
-    return None

@@ -10,8 +10,9 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
 from elftools.elf.sections import SymbolTableSection
 
+from libtrace.capture.built_files import built_file
 from libtrace.capture.linux.attach.memory import PAGE_SIZE, PF_X, Memory
-from libtrace.capture.linux.built_files import RECORDER
+from libtrace.capture.linux.preload import RECORDER
 
 R_X86_64_RELATIVE = 8
 
@@ -20,7 +21,7 @@ class RecorderImage:
     """Addresses count from the library's base."""
 
     def __init__(self) -> None:
-        elf = ELFFile(io.BytesIO(RECORDER.read_bytes()))
+        elf = ELFFile(io.BytesIO(built_file(RECORDER).read_bytes()))
         segments = list(elf.iter_segments("PT_LOAD"))
         self.size = max(segment["p_vaddr"] + segment["p_memsz"] for segment in segments)
         self._content = bytearray(max(segment["p_vaddr"] + segment["p_filesz"] for segment in segments))
@@ -56,7 +57,7 @@ class RecorderImage:
         """The base of this very recorder, where a run or an earlier attach has left it."""
         code = self._content[self._code_start : self.code.stop]
         for mapping in memory.code:
-            may_be_ours = not mapping.path or mapping.name.startswith(RECORDER.stem)
+            may_be_ours = not mapping.path or mapping.name.startswith(built_file(RECORDER).stem)
             if may_be_ours and 0 <= mapping.end - mapping.start - len(self.code) < PAGE_SIZE:
                 base = mapping.start - self.code.start
                 if memory.read(base + self._code_start, len(code)) == code:

@@ -21,10 +21,10 @@ from libtrace.capture.linux.attach.ending import Ending
 from libtrace.capture.linux.attach.errands import Errand, Errands
 from libtrace.capture.linux.attach.obstacles import has_python, require_attachable
 from libtrace.capture.linux.attach.ptrace import NotNow
-from libtrace.capture.linux.built_files import preloadable_recorder
-from libtrace.capture.linux.probe_writer import ProbeWriter
+from libtrace.capture.linux.preload import preloadable_recorder
 from libtrace.capture.linux.protocol import Ticket
 from libtrace.capture.linux.server import Server, listen
+from libtrace.capture.probe_writer import ProbeWriter
 from libtrace.errors import CannotTrace
 from libtrace.tracefile import TraceFile
 
@@ -71,7 +71,7 @@ class LinuxAttachment:
         self._take_signals()
         _at_a_safe_moment(functools.partial(require_attachable, options.pid), LEAVING_SECONDS)
         ticket = Ticket(options.children, attached_pid=options.pid)
-        probes = ProbeWriter()
+        probes = ProbeWriter("linux")
         probes.load()  # no process is held for this
         self._admission = Admission(options, trace, preloadable_recorder(), options.pid, probes)
         sys.setswitchinterval(THREAD_SWITCH_SECONDS)

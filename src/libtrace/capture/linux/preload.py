@@ -1,29 +1,27 @@
-"""Finds what the package's build made from hooks/."""
+"""Gives the recorder a path that LD_PRELOAD can name."""
 
 import os
 import re
 import zlib
 from pathlib import Path
 
+from libtrace.capture.built_files import built_file
 from libtrace.errors import CannotTrace
 
-BUILT = Path(__file__).resolve().parent.parent / "built"
-RECORDER = BUILT / "libtrace-recorder.so"
-AGENT = BUILT / "linux-agent.js"
+RECORDER = "libtrace-recorder.so"
 # LD_PRELOAD has no way to quote its separators, and expands $LIB and the like.
 UNFIT_FOR_PRELOAD = re.compile(r"[\s:$]")
 
 
 def preloadable_recorder() -> Path:
-    if missing := [path.name for path in (RECORDER, AGENT) if not path.is_file()]:
-        raise CannotTrace(f"this installation lacks {missing[0]}", remedy="Install libtrace again, on this machine.")
-    if not UNFIT_FOR_PRELOAD.search(str(RECORDER)):
-        return RECORDER
+    recorder = built_file(RECORDER)
+    if not UNFIT_FOR_PRELOAD.search(str(recorder)):
+        return recorder
     # A temporary copy would not do: a survivor of the run may still start programs that preload it.
-    content = RECORDER.read_bytes()
+    content = recorder.read_bytes()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")).absolute() / "libtrace"
     copy = cache / f"libtrace-recorder-{len(content)}-{zlib.crc32(content):08x}.so"
-    problem = f"LD_PRELOAD cannot name {RECORDER}, and no copy can be kept in {cache}"
+    problem = f"LD_PRELOAD cannot name {recorder}, and no copy can be kept in {cache}"
     remedy = "Set XDG_CACHE_HOME to a writable folder with no space, colon or $ in its path."
     if UNFIT_FOR_PRELOAD.search(str(copy)):
         raise CannotTrace(problem, remedy=remedy)

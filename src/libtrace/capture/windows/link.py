@@ -1,0 +1,151 @@
+"""The host's side of one process: a thread that answers its recorder, and then waits for its end."""
+
+import contextlib
+import threading
+from multiprocessing.connection import Pipe
+from typing import TYPE_CHECKING
+
+from libtrace import events, win32
+from libtrace.capture.interface import AttachOptions
+from libtrace.capture.windows import programs
+from libtrace.capture.windows.process import Process
+from libtrace.capture.windows.protocol import FILE_MESSAGE, MESSAGE, REFUSALS, SETTINGS, MessageKind
+from libtrace.errors import CannotTrace
+from libtrace.privacy import readable
+
+if TYPE_CHECKING:
+    from libtrace.capture.windows.host import Host
+
+NOT_RECORDED = SETTINGS.pack(0, 0, 0, 0, 0, b"")  # its recorder only reports the children
+NEVER_STARTED = CannotTrace(
+    "it ended before its own code could run",
+    remedy="Windows may have failed to load a DLL that it is linked to. Start it without libtrace to see which.",
+)
+
+
+class Link:
+    def __init__(self, host: "Host", process: Process, parent: "Link | None") -> None:
+        self.process = process
+        self.ancestors: tuple[int, ...] = (parent.process.pid, *parent.ancestors) if parent else ()
+        self.recorder: int | None = None  # its address
+        self.refusal: CannotTrace | None = None
+        self.is_listed = False  # in the trace
+        self.has_python = False
+        self._host, self._parent = host, parent
+        self.has_arrived = self._is_reaped = False
+        self._lock = threading.Lock()
+
+    @property
+    def stands_for_command(self) -> bool:
+        """Whether it is the command, or the program that the command only launches."""
+        return self._parent is None or self._parent.is_launching_command
+
+    @property
+    def is_launching_command(self) -> bool:
+        return self.stands_for_command and not self.has_python and programs.is_launcher(self.process.program)
+
+    def _is_wanted(self, *, is_python: bool) -> bool:
+        children = self._host.options.children
+        return (
+            self._parent is None
+            or children == "all"
+            or (is_python and (children == "python" or self.stands_for_command))
+        )
+
+    def connect(self) -> int:
+        """Return the handle, in the process, of a pipe on which it is answered from now on."""
+        self._pipe, theirs = Pipe()
+        with theirs:
+            handle = win32.duplicate(theirs.fileno(), into=self.process.handle)
+        threading.Thread(target=self._serve, daemon=True).start()
+        return handle
+
+    def enter_at_start(self, main_thread: int) -> None:
+        """The thread must be suspended, and not have run yet. What is in the way goes into the trace."""
+        try:
+            self.process.require_traceable()
+            self.recorder = self.process.place_recorder(self._host.image)
+            start = self.recorder + self._host.image.symbols["recorder_run"]
+            win32.call("QueueUserAPC", start, main_thread, self.connect())
+        except CannotTrace as refusal:
+            self.refuse(refusal)
+        except OSError as error:
+            remedy = "A security product may be guarding it: exempt the program, and libtrace's Python."
+            self.refuse(CannotTrace(f"Windows kept libtrace out of it ({error.strerror})", remedy=remedy))
+
+    def refuse(self, refusal: CannotTrace) -> None:
+        """One that would not have been recorded anyway is left out of the trace."""
+        is_python = self.has_python or (not self.has_arrived and programs.is_named_like_python(self.process.program))
+        if self.refusal is None and self._is_wanted(is_python=is_python):
+            self._list()
+            reason = readable(str(refusal))
+            self._host.append(events.Untraced(pid=self.process.pid, reason=reason, remedy=refusal.remedy))
+        self.refusal = self.refusal or refusal
+
+    def _list(self) -> None:
+        if not self.is_listed:
+            self._host.list_process(self)
+            self.is_listed = True
+
+    def reap(self) -> None:
+        """Record how it ended, if it has."""
+        with self._lock:
+            if self._is_reaped or not self.process.wait(0):
+                return
+            self._is_reaped = True
+            # A child that its parent ends at once has run nothing, so nothing of it was missed.
+            failed_to_start = self._parent is None or self.process.status >> 28 == 0xC
+            if failed_to_start and not self.has_arrived and not isinstance(self._host.options, AttachOptions):
+                self.refuse(NEVER_STARTED)
+            if self.is_listed:
+                self._host.append(events.Reaped(child=self.process.pid, status=self.process.status))
+
+    def _serve(self) -> None:
+        with self._pipe, contextlib.suppress(EOFError, OSError):
+            while True:
+                self._pipe.send_bytes(self._answer(self._pipe.recv_bytes()))
+        self.process.wait(None)
+        self.reap()
+        self._host.forget(self)
+
+    def _answer(self, message: bytes) -> bytes:
+        kind, first, second, _ = MESSAGE.unpack_from(message)
+        match kind:
+            case MessageKind.ARRIVAL:
+                return self._admit(has_python=bool(first))
+            case MessageKind.PROBES:
+                try:
+                    return self._host.write_probes(message[MESSAGE.size :])
+                except CannotTrace as refusal:
+                    self.refuse(refusal)
+            case MessageKind.REFUSAL:
+                self.refuse(REFUSALS[first])
+            case MessageKind.CHILD if self._host.options.children != "none" or self.is_launching_command:
+                self._follow_child(first, second)
+            case MessageKind.FILE:
+                _, file, build_id = FILE_MESSAGE.unpack_from(message)
+                path = message[MESSAGE.size :].decode("utf-16-le", "surrogatepass")
+                self._host.files.read_by_path(file, path, build_id.hex())
+            case MessageKind.RECORDS_LOST:
+                self._host.append(events.RecordsLost(pid=self.process.pid))
+        return b"\0"  # Wine may not deliver an empty message
+
+    def _admit(self, *, has_python: bool) -> bytes:
+        self.has_arrived, self.has_python = True, has_python
+        if self._host.has_stopped or not self._is_wanted(is_python=has_python):
+            return NOT_RECORDED
+        self._list()
+        options, trace = self._host.options, self._host.trace
+        patterns = (pattern.replace("\\", "/").encode(errors="replace").lower() for pattern in options.keep_loaded)
+        return SETTINGS.pack(
+            *(win32.duplicate(handle, into=self.process.handle) for handle in (trace.file.appender, trace.file.mutex)),
+            *(trace.origin, options.quarantine, isinstance(options, AttachOptions), b"\0".join(patterns)),
+        )
+
+    def _follow_child(self, process_handle: int, thread_handle: int) -> None:
+        """This process waits meanwhile, in CreateProcess. The handles are its own."""
+        with contextlib.suppress(OSError):
+            child = Process(win32.duplicate(process_handle, source=self.process.handle))
+            with win32.closing(win32.duplicate(thread_handle, source=self.process.handle)) as thread:
+                if not self._host.has_stopped and not programs.is_console_host(child.program):
+                    self._host.add(child, self).enter_at_start(thread)

@@ -1,0 +1,36 @@
+"""The open trace, on systems where an appending write is atomic."""
+
+import contextlib
+import os
+import time
+from pathlib import Path
+from typing import BinaryIO
+
+PRIVATE = 0o600
+
+clock = time.monotonic_ns  # the recorder's
+
+
+class SharedFile:
+    def __init__(self, path: Path, *, is_new: bool) -> None:
+        self.descriptor = os.open(path, os.O_RDWR | os.O_APPEND | (os.O_CREAT | os.O_EXCL if is_new else 0), PRIVATE)
+
+    def append(self, line: bytes) -> int:
+        return os.write(self.descriptor, line)
+
+    def read(self, size: int, offset: int) -> bytes:
+        return os.pread(self.descriptor, size, offset)
+
+    def reopen(self) -> BinaryIO:
+        """For a traced process that cannot open the file by its path."""
+        return open(f"/proc/self/fd/{self.descriptor}", "ab", buffering=0)
+
+
+def make_private(path: Path) -> None:
+    path.chmod(PRIVATE)
+
+
+def rename_without_replacing(old: Path, new: Path) -> None:
+    os.link(old, new)
+    with contextlib.suppress(OSError):
+        old.unlink()
