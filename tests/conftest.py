@@ -1,10 +1,15 @@
 import contextlib
+import sys
+from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("lab", "attaching")
 from attaching import Targets  # noqa: E402
 from lab import KERNEL, REGISTRY, Lab  # noqa: E402
+
+if sys.platform == "win32":  # the others here trace Linux programs
+    collect_ignore = [path.name for path in Path(__file__).parent.glob("test_*.py") if "stored" not in path.name]
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -83,6 +84,13 @@ def wait_until(condition, seconds=TIMEOUT):
     return result
 
 
+def without_what_varies(summary):
+    """Numbers that differ between runs or compilers, and the frames of Python and libc."""
+    summary = re.sub(r"\n  native .*?\n\n", "\n\n", summary, flags=re.DOTALL)
+    summary = re.sub(r"0x\w+|\d+\.\d+ s|(pid|thread|process) +\d+|\d+ libraries|Trace: \S+", "", summary)
+    return summary.split()
+
+
 @dataclass
 class Traced:
     status: int
@@ -113,9 +121,17 @@ class Traced:
 
 
 class Lab:
+    prelude = PRELUDE
+    interpreter = sys.executable
+    libtrace_command = LIBTRACE
+
     def __init__(self, folder):
         self.folder = folder
         self.trace = folder / "trace.jsonl"
+
+    def path(self, path):
+        """As the traced program spells it."""
+        return str(self.folder / path)
 
     def compile(self, output, source, *flags, cxx=False):
         compiler = "c++" if cxx else "cc"
@@ -131,14 +147,14 @@ class Lab:
 
     def script(self, source, name="main.py"):
         """`load`, `close` and the usual modules are at hand."""
-        (self.folder / name).write_text(PRELUDE + "pass\n" + textwrap.dedent(source).strip() + "\n")
+        (self.folder / name).write_text(f"{self.prelude}pass\n{textwrap.dedent(source).strip()}\n", encoding="utf-8")
         return name
 
     def site(self, mark, name="main.py"):
         """`path:line` of the script's line that ends in `# mark`."""
-        lines = (self.folder / name).read_text().splitlines()
+        lines = (self.folder / name).read_text(encoding="utf-8").splitlines()
         [number] = [number for number, line in enumerate(lines, 1) if line.endswith(f"# {mark}")]
-        return f"{self.folder / name}:{number}"
+        return f"{self.path(name)}:{number}"
 
     def run(self, *command, **options):
         options = {"cwd": self.folder, "capture_output": True, "timeout": TIMEOUT, **options}
@@ -147,17 +163,18 @@ class Lab:
         return subprocess.run(command, text=True, errors="backslashreplace", check=False, **options)
 
     def libtrace(self, *arguments, **options):
-        return self.run(*LIBTRACE, *arguments, **options)
+        return self.run(*self.libtrace_command, *arguments, **options)
 
     def tracing(self, *command, flags=()):
-        return [*LIBTRACE, "run", "-o", str(self.trace), "--force", *flags, "--", *map(os.fspath, command)]
+        output = ["-o", self.path(self.trace), "--force"]
+        return [*self.libtrace_command, "run", *output, *flags, "--", *map(os.fspath, command)]
 
     def traced(self, *command, flags=(), **options):
         done = self.run(*self.tracing(*command, flags=flags), **options)
         return Traced(done.returncode, done.stdout, done.stderr, self.trace)
 
-    def python(self, source, *, interpreter=sys.executable, **options):
-        return self.traced(interpreter, self.folder / self.script(source), **options)
+    def python(self, source, *, interpreter=None, **options):
+        return self.traced(interpreter or self.interpreter, self.path(self.script(source)), **options)
 
     def same_as_untraced(self, *command, **options):
         plain = self.run(*command, **options)
@@ -167,7 +184,7 @@ class Lab:
         return traced
 
     def python_same_as_untraced(self, source, **options):
-        return self.same_as_untraced(sys.executable, self.script(source), **options)
+        return self.same_as_untraced(self.interpreter, self.script(source), **options)
 
     def start(self, source, flags=(), **options):
         """Start a traced script, in a process group of its own, with pipes."""

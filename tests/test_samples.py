@@ -1,21 +1,16 @@
 """Each sample gives the summary that is stored beside it."""
 
 import os
-import re
 import shutil
 import sys
 
 import pytest
-from lab import ROOT
+from lab import ROOT, without_what_varies
 
-SAMPLES = sorted(path.parent.name for path in (ROOT / "samples").glob("*/train.py"))
-
-
-def without_what_varies(summary):
-    """Numbers that differ between runs or compilers, and the frames of Python and libc."""
-    summary = re.sub(r"\n  native .*?\n\n", "\n\n", summary, flags=re.DOTALL)
-    summary = re.sub(r"0x\w+|\d+\.\d+ s|(pid|thread|process) +\d+|\d+ libraries|Trace: \S+", "", summary)
-    return summary.split()
+# One with a build.py is for Windows.
+SAMPLES = sorted(
+    path.parent.name for path in ROOT.glob("samples/*/train.py") if not path.with_name("build.py").exists()
+)
 
 
 def trace_sample(lab, name, path):

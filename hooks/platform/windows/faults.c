@@ -34,8 +34,9 @@ static bool is_from_processor(u32 code) {
          (number >= FIRST_ARITHMETIC && number <= PRIVILEGED_INSTRUCTION);
 }
 
+/* Whether a return led here is not known: Windows has written over what lay below the stack pointer. */
 static void record_bad_access(Record *record, const Exception *exception, const Context *context) {
-  enum { WRITE = 1, EXECUTE = 8, RSP_ENCODING = 4 };
+  enum { WRITE = 1, EXECUTE = 8 };
   MemoryRegion region;
   uptr address = exception->arguments[1];
   if (exception->argument_count < 2 || address == ~(uptr)0) return; /* the processor gave no address */
@@ -44,7 +45,6 @@ static void record_bad_access(Record *record, const Exception *exception, const 
   record_text(record, "access", is_fetch ? "execute" : exception->arguments[0] == WRITE ? "write" : "read");
   record_flag(record, "unmapped",
               !memory_region(address, &region) || region.state == MEM_FREE || quarantine_holds(address));
-  record_flag(record, "returned", is_fetch && read_pointer(context->registers[RSP_ENCODING] - 8) == context->rip);
 }
 
 /* A parent may delete the files as soon as this process has ended. */

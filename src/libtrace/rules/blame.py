@@ -84,9 +84,11 @@ def _access(run: Run, crash: Crash, target: Location) -> str:
     if crash.fault.access != "execute":
         return crash.fault.access or "read"
     is_called = _starts_function(run, target) or (crash.fault.callee == target.address and not crash.fault.returned)
-    if is_called and not _own_thread_reference(crash, target):
+    thread = _own_thread_reference(crash, target)
+    if is_called and not thread:
         return "call"
-    return "return" if crash.fault.returned else "execute"
+    was_waiting_there = thread is not None and thread.target.is_return and thread.target.address == target.address
+    return "return" if crash.fault.returned or (run.is_windows and was_waiting_there) else "execute"
 
 
 def _caller(run: Run, crash: Crash, access: str) -> Location | None:

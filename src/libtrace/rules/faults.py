@@ -1,9 +1,13 @@
 """What every finding about a fault says: the thread, the stacks, and how far shutdown had come."""
 
+import re
+
 from libtrace.findings import Detail, Finding, Step
 from libtrace.model import Crash, Location, Process, Run
 from libtrace.rules import describe
 
+# On Windows a handler takes no argument, so the compiler makes one of these for each static object.
+_DESTRUCTOR_STUB = re.compile(r"__tcf_\d|__dtor_|.*dynamic atexit destructor")
 CATCH_WORDS = {
     "ctypes": "by ctypes, which raised an OSError in its place",
     "the loader": "by the loader, which cut the DLL's code short and let the program go on",
@@ -20,9 +24,11 @@ def swallower(crash: Crash) -> str | None:
     return "the loader" if is_loader and crash.moment.called_by_loader else None
 
 
-def running_handler(crash: Crash) -> tuple[Location, str] | None:
+def running_handler(run: Run, crash: Crash) -> tuple[Location, str] | None:
     """The exit handler or library destructor that the fault happened under, and what it is."""
     moment = crash.moment
+    if moment.handler and _DESTRUCTOR_STUB.match(describe.symbol_name(run, moment.handler.function) or ""):
+        return moment.handler.function, "a static destructor"
     if moment.handler:
         kind = f" ({moment.handler.kind})" if moment.handler.kind in ("on_exit", "Py_AtExit") else ""
         return moment.handler.function, f"an exit handler{kind}"
@@ -44,7 +50,7 @@ def _shutdown_details(run: Run, crash: Crash) -> list[Detail]:
     if is_detaching and (entry := moment.called_by_loader) and entry.library:
         cause = "FreeLibrary" if moment.in_free_library else "ExitProcess"
         details.append(Detail("during", f"{cause}, at DLL_PROCESS_DETACH of {entry.library.name}"))
-    if handler := running_handler(crash):
+    if handler := running_handler(run, crash):
         words = f"{describe.code(run, handler[0])}, {handler[1]}"
         if moment.handler and (registered := describe.short_site(run, moment.handler.registered)):
             words += f" registered at {registered}"
@@ -71,7 +77,7 @@ def _last_step(run: Run, crash: Crash, event: str) -> Step:
 
 
 def add_fault(finding: Finding, run: Run, process: Process, crash: Crash, *, event: str = "crashed") -> Finding:
-    moment, handler = crash.moment, running_handler(crash)
+    moment, handler = crash.moment, running_handler(run, crash)
     finding.processes = [process.id]
     finding.time = describe.seconds(moment.time)
     finding.signal = crash.fault.signal

@@ -96,6 +96,10 @@ class TraceFile:
                 self.path = name
                 return
 
+    def restart_clock(self) -> None:
+        """Before the first record, for a run that has had to wait."""
+        self.origin = clock()
+
     def now(self) -> int:
         return clock() - self.origin
 

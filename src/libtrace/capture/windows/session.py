@@ -19,6 +19,7 @@ class WindowsCapture:
         self._host = Host(options, trace, files)
         for number in (signal.SIGINT, signal.SIGBREAK):  # the console sends them to the program too
             signal.signal(number, signal.SIG_IGN)
+        trace.restart_clock()
         self._process, thread = command.start_suspended()
         root = self._host.add(self._process, None)
         try:

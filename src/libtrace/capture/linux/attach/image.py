@@ -57,7 +57,7 @@ class RecorderImage:
         """The base of this very recorder, where a run or an earlier attach has left it."""
         code = self._content[self._code_start : self.code.stop]
         for mapping in memory.code:
-            may_be_ours = not mapping.path or mapping.name.startswith(built_file(RECORDER).stem)
+            may_be_ours = not mapping.path or mapping.name.startswith(RECORDER.removesuffix(".so"))
             if may_be_ours and 0 <= mapping.end - mapping.start - len(self.code) < PAGE_SIZE:
                 base = mapping.start - self.code.start
                 if memory.read(base + self._code_start, len(code)) == code:

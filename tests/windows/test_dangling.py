@@ -1,0 +1,101 @@
+"""Hazards that do not crash, and healthy programs that must get no warning."""
+
+import pytest
+
+from libtrace.findings import Holder
+from windows.lab import KERNEL, SCRATCH
+
+pytestmark = pytest.mark.wine
+
+
+def test_global(lab, kernel, registry):
+    run = lab.python(
+        """
+        registry, kernel = load("./registry.dll"), load("./kernel.dll")  # load
+        registry.keep(kernel.scale)
+        close(kernel._handle)  # unload
+        """,
+        flags=["--fail-on", "warning"],
+    )
+    finding = run.finding
+    assert (run.root.exit, run.status, finding.rule, finding.severity) == (0, 1, "dangling-reference", "warning")
+    assert finding.holder == Holder(kind="global", library="registry.dll", symbol="saved")
+    assert (finding.symbol, finding.load_site, finding.unload_site) == ("scale", lab.site("load"), lab.site("unload"))
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "target"),
+    [
+        ("add_slot()", "fls-callback", "forget"),
+        ("add_handler()", "exception-handler", "watch"),
+        ("add_filter()", "exception-handler", "watch"),
+        ("add_console()", "console-handler", "interrupt"),
+        ("add_thread(kernel32.CreateEventW(0, 0, 0, 0))", "thread", "work"),
+    ],
+)
+def test_callback(lab, call, kind, target):
+    lab.library("scratch", SCRATCH)
+    run = lab.python(f'scratch = load("./scratch.dll"); scratch.{call}; close(scratch._handle)')
+    finding = run.finding
+    assert (run.status, finding.rule, finding.severity, finding.symbol) == (0, "dangling-reference", "warning", target)
+    assert finding.holder == Holder(kind=kind, library="scratch.dll", symbol=call.partition("(")[0])
+
+
+def test_one_free_library_too_many(lab, kernel):
+    lab.library("user", "int scale(int); EXPORT int use(void) { return scale(1); }", "kernel.dll")
+    finding = lab.python("""
+        user = load("./user.dll")
+        kernel32.GetModuleHandleW.restype = ctypes.c_void_p
+        close(kernel32.GetModuleHandleW("kernel.dll"))
+    """).finding
+    assert (finding.symbol, finding.holder) == (
+        "scale",
+        Holder(kind="global", library="user.dll", symbol="__imp_scale"),
+    )
+
+
+def test_library_that_tidies_up(lab, kernel, registry):
+    lab.library("scratch", SCRATCH, "-DTIDY")
+    run = lab.python("""
+        scratch, registry, kernel = load("./scratch.dll"), load("./registry.dll"), load("./kernel.dll")
+        scratch.add_slot(), scratch.fill_slot(), scratch.add_handler(), scratch.add_console()
+        scratch.add_thread(kernel32.CreateEventW(0, 0, 0, 0)), scratch.join()
+        registry.keep(kernel.scale)
+        close(scratch._handle), close(kernel._handle)
+        registry.keep(None)
+    """)
+    assert (run.status, run.report.findings) == (0, [])
+    assert [library.unload_time is not None for library in run.libraries("scratch.dll")] == [True]
+
+
+def test_import_numpy(lab):
+    run = lab.python("import numpy  # import\nprint((numpy.ones((200, 200)) @ numpy.ones((200, 200))).sum())")
+    assert (run.status, run.stdout, run.report.findings) == (0, "8000000.0\n", [])
+    assert len(run.stderr.splitlines()) == 1
+    [blas] = [library for library in run.root.libraries if "openblas" in library.name]
+    assert "numpy" in blas.load_site
+
+
+def test_system_libraries_come_and_go_without_a_warning(lab):
+    names = ["cabinet", "dbghelp", "winhttp", "wininet", "setupapi", "iphlpapi", "netapi32", "secur32", "winmm", "msi"]
+    run = lab.python(f"for name in {names}: close(load(name)._handle)")
+    assert (run.status, run.report.findings) == (0, [])
+    assert {f"{name}.dll" for name in names} <= {library.name.lower() for library in run.root.libraries}
+
+
+def test_threads_that_load_and_unload_at_once(lab):
+    for number in range(4):
+        lab.library(f"kernel{number}", KERNEL)
+    run = lab.python("""
+        def churn(number):
+            for _ in range(50):
+                kernel = load(f"./kernel{number}.dll")
+                assert kernel.scale(1) == 3
+                kernel32.FreeLibrary(ctypes.c_void_p(kernel._handle))
+        threads = [threading.Thread(target=churn, args=[number]) for number in range(4)]
+        for thread in threads: thread.start()
+        for thread in threads: thread.join()
+    """)
+    assert (run.status, run.report.findings, run.report.runs[0].damaged_records) == (0, [], 0)
+    for number in range(4):
+        assert [each.unload_time is not None for each in run.libraries(f"kernel{number}.dll")] == [True] * 50
