@@ -39,8 +39,8 @@ static void describe_handler(Record *record, const ExitHandler *handler) {
 }
 
 /* Returns the id that its thunk is to give, or -1. */
-i64 exit_handler_adopt(uptr function, const char *kind) {
-  ExitHandler *handler = take_handler_slot(function, 0, kind);
+i64 exit_handler_adopt(uptr function, uptr argument, const char *kind) {
+  ExitHandler *handler = take_handler_slot(function, argument, kind);
   return handler ? handler - exit_handlers.slots : -1;
 }
 

@@ -15,7 +15,7 @@ typedef struct {
 
 void exit_handlers_start(ExitHandler *slots, uptr capacity);
 ExitHandler *exit_handler_register(uptr function, uptr argument, const char *kind, uptr caller);
-i64 exit_handler_adopt(uptr function, const char *kind);
+i64 exit_handler_adopt(uptr function, uptr argument, const char *kind);
 void exit_handlers_record_pending(void);
 void exit_handler_begin(ExitHandler *handler, uptr caller, bool is_nested);
 void exit_handler_drop(ExitHandler *handler);

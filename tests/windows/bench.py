@@ -118,7 +118,8 @@ class WineBench:
     @contextlib.contextmanager
     def kept_running(self):
         """Wine's services inherit the streams of the program that starts them, and would hold a test's pipes open."""
-        holder = self.command(self.python, "-c", "print(flush=True); open(0).read()")
+        with_desktop = "import ctypes; print(ctypes.windll.user32.GetDesktopWindow(), flush=True); open(0).read()"
+        holder = self.command(self.python, "-c", with_desktop)
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(holder, env=self.environment, cwd=CACHE, **streams) as process:
             assert process.stdout.readline(), "Python does not start under Wine"

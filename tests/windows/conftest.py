@@ -1,17 +1,15 @@
 import contextlib
-import os
 
 import pytest
 
 pytest.register_assert_rewrite("windows.lab")
 from windows.bench import IS_NATIVE, NativeBench, WineBench, missing_tools  # noqa: E402
-from windows.lab import KERNEL, REGISTRY, WindowsLab  # noqa: E402
+from windows.lab import KERNEL, REGISTRY, WindowsLab, require  # noqa: E402
 
 
 @pytest.fixture(scope="session")
 def bench():
-    if missing := missing_tools():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"install {' and '.join(missing)}")
+    require(missing_tools())
     with contextlib.nullcontext(NativeBench()) if IS_NATIVE else WineBench().kept_running() as found:
         yield found
 

@@ -1,8 +1,10 @@
 """Builds real DLLs and programs, and runs them under libtrace for Windows."""
 
 import functools
+import os
 import subprocess
 
+import pytest
 from lab import TIMEOUT, Lab, Traced, wait_until
 
 from windows.bench import GCC, GXX
@@ -51,6 +53,11 @@ SCRATCH = """
     #endif
 """
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+
+
+def require(missing):
+    if missing:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"install {' and '.join(missing)}")
 
 
 @functools.cache

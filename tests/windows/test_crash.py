@@ -8,7 +8,6 @@ pytestmark = pytest.mark.wine
 
 FAULTS = """
     #include <stdlib.h>
-    #include <intrin.h>
     static volatile int zero, *nowhere;
     EXPORT DWORD write_null(void *) { *nowhere = 1; return 0; }
     EXPORT DWORD divide(void *) { return 7 / zero; }
@@ -34,7 +33,6 @@ def faults(lab):
     [
         ("write_null", "fault", "STATUS_ACCESS_VIOLATION", "a write to 0x0, through a null pointer"),
         ("divide", "fault", "STATUS_INTEGER_DIVIDE_BY_ZERO", "division by zero"),
-        ("recurse", "stack-overflow", "STATUS_STACK_OVERFLOW", "the stack overflowed in faults.dll"),
         ("give_up", "abort", "SIGABRT", "faults.dll aborted the process"),
     ],
 )
@@ -45,6 +43,12 @@ def test_fatal(lab, faults, function, cause, signal, words):
     assert (finding.library, finding.symbol, finding.load_site) == ("faults.dll", function, lab.site("load"))
     assert words in run.stderr
     assert run.status == lab.run(lab.interpreter, "main.py").returncode != 0
+
+
+def test_stack_overflow(lab, faults):
+    # Wine only ends the thread.
+    finding = lab.python(ON_A_THREAD.format("recurse") + "    sys.exit(1)").finding
+    assert (finding.severity, finding.cause, finding.symbol) == ("error", "stack-overflow", "recurse")
 
 
 def test_exception_that_nothing_catches(lab, faults):
@@ -73,7 +77,8 @@ def test_faults_and_exceptions_that_a_program_handles_are_no_findings(lab, fault
         EXPORT int collect(void) {
             page = VirtualAlloc(0, 1, MEM_COMMIT, PAGE_READWRITE);
             void *handler = AddVectoredExceptionHandler(0, mend);
-            for (int round = 0; round < 100; round++) VirtualProtect(page, 1, PAGE_NOACCESS, &old), ++*(volatile char *)page;
+            for (int round = 0; round < 100; round++)
+                VirtualProtect(page, 1, PAGE_NOACCESS, &old), ++*(volatile char *)page;
             RemoveVectoredExceptionHandler(handler);
             return *page + IsBadReadPtr((void *)8, 1);
         }

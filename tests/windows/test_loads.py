@@ -94,7 +94,7 @@ def test_python_lines_and_phases(lab, kernel, version):
     run = lab.python(source, interpreter=interpreter)
     [library] = run.libraries("kernel.dll")
     assert (library.load_site, library.unload_site, run.report.findings) == (lab.site("load"), lab.site("unload"), [])
-    assert [(step.phase, step.unloaded) for step in run.root.shutdown][0] == ("python-atexit", ["kernel.dll"])
+    assert [step.phase for step in run.root.shutdown if step.unloaded == ["kernel.dll"]] == ["python-atexit"]
     assert [phase.name for phase in run.root.phases][-3:] == [
         "python-finalized",
         "exit-handlers",

@@ -1,9 +1,12 @@
 """Traced, a program gets what it would get, and ends as it would."""
 
+import shutil
 import subprocess
 
 import pytest
+from lab import ROOT
 
+import libtrace
 from windows.bench import IS_NATIVE
 
 pytestmark = pytest.mark.wine
@@ -74,7 +77,7 @@ def test_nothing_is_left_but_a_private_trace(lab):
         rights = subprocess.run(["icacls", trace], capture_output=True, text=True, check=True).stdout
         assert rights.count(":(") == 1
     else:
-        assert trace.stat().st_mode & 0o077 == 0
+        assert trace.stat().st_mode & 0o007 == 0  # Wine gives the user's rights to the user's group too
 
 
 @pytest.mark.parametrize(
@@ -98,3 +101,39 @@ def test_batch_file(lab):
 def test_doctor(lab):
     done = lab.libtrace("doctor")
     assert (done.returncode, done.stdout.count("works: a load and an unload")) == (0, 2), done.stdout
+
+
+def test_ctrl_c_reaches_the_program_and_libtrace_stays_for_its_end(lab):
+    program = """
+        try:
+            kernel32.GenerateConsoleCtrlEvent(0, 0)
+            for _ in range(200): time.sleep(0.1)
+        except KeyboardInterrupt:
+            sys.exit(7)
+    """
+    command = lab.tracing(lab.interpreter, lab.script(program, "program.py"))
+    source = f"""
+        kernel32.SetConsoleCtrlHandler(None, False)
+        print(subprocess.run({command}, creationflags=subprocess.CREATE_NO_WINDOW).returncode)
+    """
+    assert lab.run(lab.interpreter, lab.script(source)).stdout == "7\n"
+    report = libtrace.analyze(lab.trace)
+    assert (report.complete, report.processes[0].exit, report.findings) == (True, 7, [])
+
+
+def test_installs_from_source_with_no_compiler(lab, kernel):
+    ignored = shutil.ignore_patterns(".*", "built", "node_modules", "build", "tests")
+    shutil.copytree(ROOT, lab.folder / "source", ignore=ignored)
+    job = lab.script('close(load("./kernel.dll")._handle)  # both', "job.py")
+    install = ["install", "--no-deps", "--no-build-isolation", "--no-index", "--target", "site packages", r".\source"]
+    source = f"""
+        os.environ["PATH"] = os.path.join(os.environ["SYSTEMROOT"], "System32")
+        subprocess.run([sys.executable, "-m", "pip", *{install}], check=True, stdout=sys.stderr)
+        os.environ["PYTHONPATH"] = os.path.abspath("site packages") + ";" + os.environ.get("PYTHONPATH", "")
+        subprocess.run([sys.executable, "-c", "import libtrace; print(libtrace.__file__)"])
+        subprocess.run({lab.tracing(lab.interpreter, job)})
+    """
+    done = lab.run(lab.interpreter, lab.script(source))
+    assert done.stdout.startswith(lab.path("site packages")), done.stderr
+    libraries = [each for process in libtrace.analyze(lab.trace).processes for each in process.libraries]
+    assert [each.unload_site for each in libraries if each.name == "kernel.dll"] == [lab.site("both", "job.py")]

@@ -104,7 +104,8 @@ static void adopt_earlier_handlers(const OnexitTable *table) {
   if (last - first > HANDLER_CAPACITY * sizeof(uptr)) return;
   for (uptr entry = first; entry < last; entry += sizeof(uptr)) {
     uptr function = decoded(read_pointer(entry), cookie);
-    i64 id = !is_thunk(function) && library_has_code_at(function) ? exit_handler_adopt(function, "onexit") : -1;
+    i64 id =
+        !is_thunk(function) && library_has_code_at(function) ? exit_handler_adopt(function, (uptr)table, "onexit") : -1;
     if (id >= 0) *(uptr *)entry = rotate_right(thunks + THUNK_SIZE * id, -cookie) ^ cookie;
   }
 }

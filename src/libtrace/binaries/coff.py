@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import re
 import struct
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ from libtrace.binaries.symbols import Symbol, c_string, plainest
 RECORD = struct.Struct("<8sIhHBB")
 EXTERNAL, STATIC = 2, 3
 FUNCTION_TYPE = 0x20
+LINKERS_MARK = re.compile(r"\..*|fthunk|hname|__\w+_(start|end)__")
 
 
 class CoffSymbols:
@@ -33,9 +35,9 @@ class CoffSymbols:
             start = self._sections[section - 1].start + value
             name = c_string(short, 0) if short[0] else c_string(self._names, int.from_bytes(short[4:], "little"))
             aliases = symbols.setdefault(start, [])
-            if name and not name.startswith("."):
+            if name and not LINKERS_MARK.fullmatch(name):
                 aliases.append(Symbol(start, name, kind == FUNCTION_TYPE))
-            elif extra and storage == STATIC:
+            elif extra and storage == STATIC and name.startswith("."):
                 size = int.from_bytes(self._table[(number + 1) * RECORD.size :][:4], "little")
                 parts += [range(start, start + size)] if size else []
         return sorted(symbols), symbols, sorted(parts, key=lambda part: part.start)

@@ -16,5 +16,5 @@ def c_string(data: bytes, start: int) -> str:
 
 
 def plainest(aliases: Iterable[Symbol]) -> Symbol | None:
-    """The name that people write: `cache`, not the linker's `__bss_start__` for the same place."""
+    """The name that people write: `read`, not `__read` for the same place."""
     return min(aliases, key=lambda s: (s.name.startswith("__"), not s.is_function, len(s.name), s.name), default=None)

@@ -28,10 +28,11 @@ def crash(run: Run) -> Iterator[Finding]:
     for process in run.processes:
         fatal = process.fatal_crash
         for caught in process.crashes:
-            if caught is not fatal and (catcher := swallower(caught)):
+            is_overflow = caught.fault.stack_exhausted and caught.outcome == "passed-on"  # its catcher is too far up
+            if caught is not fatal and (swallower(caught) or is_overflow):
                 finding = _recorded_crash(run, process, caught, "faulted")
                 # A program can make a foreign call that faults on purpose, and expect the OSError.
-                finding.severity = "note" if catcher == "ctypes" and not process.status else "error"
+                finding.severity = "error" if process.status or swallower(caught) == "the loader" else "note"
                 yield finding
         if fatal:
             yield _recorded_crash(run, process, fatal, "crashed")

@@ -10,6 +10,8 @@ from libtrace.rules import describe
 def _registrant(reference: Reference) -> Location | None:
     """None where the function that registered it left by a tail call."""
     frames = reference.registered.native if reference.registered else ()
+    if reference.kind == "thread" and frames and frames[0].is_system:  # on Windows, the loader's DLL starts threads too
+        frames = frames[1:]
     caller = next((frame for frame in frames if not (frame.library and frame.library.role == "libc")), None)
     return None if caller is None or caller.is_system or describe.is_bridge(caller) else caller
 

@@ -22,7 +22,7 @@ typedef struct HandlerList {
 
 /* Returns 0 for a function outside every library, such as an entry or a thunk of the recorder's own. */
 static uptr make_thunk(uptr function, const char *kind) {
-  i64 id = library_has_code_at(function) ? exit_handler_adopt(function, kind) : -1;
+  i64 id = library_has_code_at(function) ? exit_handler_adopt(function, 0, kind) : -1;
   if (id < 0) return 0;
   u8 *thunk = thunks + (id + 1) * THUNK_SIZE;
   *(u16 *)thunk = 0xbb41; /* mov $id, %r11d */
