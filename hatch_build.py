@@ -30,7 +30,7 @@ def bundle_agent(frida: Any, hooks: Path, system: str) -> bytes:
 
 
 def recorder_sources(hooks: Path, system: str) -> list[Path]:
-    patterns = ("*.c", "audit/*.c", "python/*.c", f"platform/{system}/**/*.c")
+    patterns = ("*.c", "audit/*.c", "python/*.c", "runtimes/*.c", f"platform/{system}/**/*.c")
     return [path for pattern in patterns for path in sorted(hooks.glob(pattern))]
 
 

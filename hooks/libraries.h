@@ -15,7 +15,8 @@ typedef struct {
   bool finalized;  /* its destructors have run, for an unload */
   bool can_unload; /* false where it is known to stay */
   bool is_trusted; /* its variables keep dead pointers by design, so the audit leaves them out */
-  bool awaits_pin, is_gone;
+  bool is_watched; /* it has an export that the host asked about */
+  bool awaits_pin, is_gone, has_call_probes;
   AuditNeed audit_need;
 } Library;
 

@@ -61,9 +61,12 @@ uptr python_address(void);
 void python_forget(uptr start, uptr end);
 void python_note_finalize_call(void);
 void python_record_phase(void);
+uptr python_thread_among(const uptr *values, int count);
 
 /* python/frames.c */
+uptr python_thread(void); /* the calling thread's state, or 0 */
 void record_python_stack(Record *record);
+void record_python_stack_of(Record *record, uptr thread);
 u64 python_stack_fingerprint(void);
 
 /* The platform's part. */

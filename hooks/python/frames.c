@@ -1,4 +1,4 @@
-/* Records the calling thread's Python stack. Every read is checked: the interpreter may be crashing or half gone. */
+/* Records a thread's Python stack. Every read is checked: the interpreter may be crashing or half gone. */
 #include "python.h"
 
 #define FRAMES_RECORDED 48
@@ -7,9 +7,10 @@
 #define FRAME_HEAD_WORDS 14
 #define CODE_HEAD_WORDS 24
 
-static uptr innermost_frame(void) {
-  uptr thread = python_started() ? python.this_thread() : 0;
-  if (!thread) return 0;
+uptr python_thread(void) { return python_started() ? python.this_thread() : 0; }
+
+static uptr innermost_frame(uptr thread) {
+  if (!thread || !python.layout) return 0;
   uptr frame = read_pointer(thread + python.layout->thread_frame);
   return frame && python.layout->c_frame_frame >= 0 ? read_pointer(frame + python.layout->c_frame_frame) : frame;
 }
@@ -75,8 +76,8 @@ static bool record_frame(Record *record, const uptr *frame, uptr code, uptr path
 }
 
 /* Adds "python": [[path, line, function], ...], innermost first, unless the thread runs no Python. */
-void record_python_stack(Record *record) {
-  uptr frame[FRAME_HEAD_WORDS], code_head[CODE_HEAD_WORDS], plumbing[2] = {0, 0}, address = innermost_frame();
+void record_python_stack_of(Record *record, uptr thread) {
+  uptr frame[FRAME_HEAD_WORDS], code_head[CODE_HEAD_WORDS], plumbing[2] = {0, 0}, address = innermost_frame(thread);
   int recorded = 0, with_code = 0, walked = 0;
   if (!address) return;
   const PythonLayout *layout = python.layout;
@@ -97,9 +98,11 @@ void record_python_stack(Record *record) {
   if (walked > 2 && !with_code) python_record_unreadable();
 }
 
+void record_python_stack(Record *record) { record_python_stack_of(record, python_thread()); }
+
 /* A cheap value that changes when the innermost frame does. It is 0 if the thread runs no Python. */
 u64 python_stack_fingerprint(void) {
-  uptr frame[FRAME_HEAD_WORDS], address = innermost_frame();
+  uptr frame[FRAME_HEAD_WORDS], address = innermost_frame(python_thread());
   if (!address || !platform_read(address, frame, python.layout->frame_instruction + 8)) return 0;
   return (address * 31 + frame[python.layout->frame_code / 8]) * 31 + (u32)frame[python.layout->frame_instruction / 8];
 }

@@ -24,7 +24,7 @@ typedef struct {
   bool started, misread, finalize_called;
   uptr (*this_thread)(void);
   int (*is_finalizing)(void);
-  uptr (*main_interpreter)(void);
+  uptr (*main_interpreter)(void), (*first_thread)(uptr interpreter);
   const char *phase;
 } Python;
 extern Python python;

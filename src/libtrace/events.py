@@ -36,6 +36,8 @@ class Header(Event, tag="trace", kw_only=True):
     children: str | None = None
     quarantine: bool = False
     keep_loaded: tuple[str, ...] = ()
+    blas: bool = False
+    timeout: float | None = None
 
 
 class End(Event, tag="end"):
@@ -58,6 +60,24 @@ class SourceLine(Event, tag="source"):
     path: str = ""
     line: int = 0
     text: str = ""
+
+
+class RuntimeFacts(Event, tag="runtime"):
+    """What a file says of the BLAS or OpenMP runtime in it, and who installed it."""
+
+    file: int = 0
+    kind: str = ""
+    version: str | None = None
+    banner: str | None = None  # the text that the version is from
+    package: str | None = None
+    package_version: str | None = None
+
+
+class Diagnosis(Event, tag="diagnosis"):
+    """The run is taken to be hung. The stacks of its threads follow."""
+
+    cause: str = ""  # timeout or interrupt
+    untraced: tuple[str, ...] = ()  # the other programs that are running
 
 
 class ProcessEvent(Event, kw_only=True):
@@ -90,6 +110,7 @@ class Start(ProcessEvent, tag="start"):
     ancestors: tuple[int, ...] = ()
     born: int | None = None  # tells two processes with one pid apart
     skipped: bool = False  # a wrapper, which is not meant to be traced
+    cpu_quota: float | None = None  # of its cgroup, in CPUs
 
 
 class Recording(ProcessEvent, tag="recording"):
@@ -111,7 +132,7 @@ class RecordsLost(ProcessEvent, tag="lost"):
     """The process could not write to the trace."""
 
 
-class Fork(ProcessEvent, tag="fork"):
+class Fork(StackEvent, tag="fork"):
     pass
 
 
@@ -196,6 +217,8 @@ class Map(ProcessEvent, tag="map"):
     start: int = 0
     end: int = 0
     kept_by: tuple[int, ...] = ()  # indexes into the header's keep_loaded
+    exports: tuple[str, ...] = ()  # those that mark a runtime
+    variables: dict[str, str] = {}  # with such exports: the thread limits that are set
     before_attach: bool = False
 
 
@@ -284,13 +307,52 @@ class FaultOutcome(ProcessEvent, tag="fault-outcome"):
     catcher: int | None = None  # a place in the first frame that may catch it
 
 
+class Variable(StackEvent, tag="variable"):
+    """A thread limit was set, or removed."""
+
+    name: str = ""
+    value: str | None = None
+
+
+class PoolSize(ProcessEvent, tag="pool"):
+    """More threads run one start routine than were last recorded; or, in a recount at a fork, fewer."""
+
+    routine: int = 0
+    threads: int = 0
+    cpus: str = ""  # that they and the main thread may use: a mask in hexadecimal, lowest byte first
+    recount: bool = False
+
+
+class CallInFlight(StackEvent, tag="call"):
+    """Some thread is in a BLAS routine, at the fault that this thread records next. `python` is the caller's."""
+
+    name: str = ""
+    function: int = 0
+    arguments: tuple[int, ...] = ()  # for one that points to a letter or an integer, the 8 bytes there
+    own: bool = False  # the faulting thread made it
+
+
+class Stall(ProcessEvent, tag="stall"):
+    """The threads of a process at a diagnosis."""
+
+    threads: tuple[int, ...] = ()
+    running: tuple[int, ...] = ()
+    obstacle: str | None = None  # to reading their stacks
+
+
+class ThreadStack(StackEvent, tag="thread"):
+    thread: int | None = None  # unless it is the one that wrote the record
+    lock: int | None = None  # the address that it waits on
+    waits_for: int | None = None  # the thread that holds that mutex, or that it joins
+
+
 EVENT_TYPES: tuple[type[Event], ...] = (
-    *(Header, End, Symbol, SourceLine),
+    *(Header, End, Symbol, SourceLine, RuntimeFacts, Diagnosis),
     *(Launch, Start, Recording, Detach, Untraced, RecordsLost, Fork, Exec, ExecFailed, Exit, Reaped),
     *(Interpreter, Phase),
     *(OpenRequest, CloseRequest, OpenFailed, DllDirectory, Loading, Unloading, Map, Unmap, RangeReused),
     *(HandlerRegistered, HandlerRun, HandlerEnd, CallbackRegistered, ReferenceFound, ReferenceCleared, Audit),
-    *(Fault, FaultOutcome),
+    *(Fault, FaultOutcome, Variable, PoolSize, CallInFlight, Stall, ThreadStack),
 )
 
 

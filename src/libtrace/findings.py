@@ -55,6 +55,15 @@ class Step(Struct, kw_only=True):
     context: list[str] = []
 
 
+class BlasCall(Struct, kw_only=True):
+    routine: str
+    arguments: dict[str, int | str]  # by their BLAS names, without alpha and beta
+    site: str | None
+    operand: str | None = None  # that the fault lies in, or just past
+    operand_size: int | None = None  # the bytes that the arguments imply
+    fault_offset: int | None = None  # in bytes, from the operand's start
+
+
 class Finding(Struct, kw_only=True):
     rule: str
     severity: Severity
@@ -78,6 +87,7 @@ class Finding(Struct, kw_only=True):
     phase: str | None = None  # of shutdown
     handler: NativeFrame | None = None  # the exit handler or library destructor that was running
     python_finalized: bool | None = None
+    call: BlasCall | None = None
     details: list[Detail] = []
     history: list[Step] = []
     native_stack: list[NativeFrame] = []
@@ -145,13 +155,37 @@ class ShutdownStep(Struct, kw_only=True):
     crashed: bool = False
 
 
+class PoolSize(Struct, frozen=True):
+    time: float
+    threads: int
+
+
 class Runtime(Struct, kw_only=True):
-    """A BLAS or OpenMP runtime. None is detected yet."""
+    """A BLAS or OpenMP runtime."""
 
     path: str | None
     kind: str
     vendor: str | None
     version: str | None
+    library: str | None = None
+    package: str | None = None
+    package_version: str | None = None
+    load_site: str | None = None
+    threads: int | None = None  # the most that it had started at one time, beside the thread that calls it
+    pool: list[PoolSize] = []
+    variables: dict[str, str | None] = {}  # that limit its threads, as it found them; the first that is set wins
+    inherited: bool = False
+
+
+class Thread(Struct, kw_only=True):
+    """Where one was when the run was taken to be hung."""
+
+    id: int
+    running: bool
+    summary: str  # for people
+    waits_for: int | None = None
+    native_stack: list[NativeFrame] = []
+    python_stack: list[PythonLine] = []
 
 
 class Process(Struct, kw_only=True):
@@ -168,6 +202,9 @@ class Process(Struct, kw_only=True):
     start_time: float
     end_time: float | None
     detach_time: float | None = None  # when an attach left it running
+    forked: bool = False
+    fork_site: str | None = None
+    threads: list[Thread] = []
     libraries: list[Library] = []
     runtimes: list[Runtime] = []
     failed_loads: list[FailedLoad] = []
@@ -190,6 +227,7 @@ class Run(Struct, kw_only=True):
     survivors: list[str]
     attached: bool = False
     quarantine: bool = False
+    timed_out: bool = False
     platform: str | None = None  # linux or win32
     keep_loaded: list[str] = []
     unmatched_keep_loaded: list[str] = []

@@ -4,12 +4,14 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
+from libtrace.runtimes import THREAD_LIMITS
+
 MASK = "***"
 
 RECORDED_VARIABLES = re.compile(
     r"""LD_(LIBRARY_PATH|PRELOAD|AUDIT|BIND_NOW) | GLIBC_TUNABLES
-    | (OMP|MKL|OPENBLAS|GOTO|BLIS|NUMEXPR)_NUM_THREADS | OMP_(THREAD_LIMIT|DYNAMIC|WAIT_POLICY|PROC_BIND)
-    | GOMP_SPINCOUNT | KMP_(DUPLICATE_LIB_OK|AFFINITY|BLOCKTIME) | MKL_THREADING_LAYER | VECLIB_MAXIMUM_THREADS
+    | NUMEXPR_NUM_THREADS | OMP_(THREAD_LIMIT|DYNAMIC|WAIT_POLICY|PROC_BIND)
+    | GOMP_SPINCOUNT | KMP_(DUPLICATE_LIB_OK|AFFINITY|BLOCKTIME) | MKL_THREADING_LAYER
     | CUDA_(VISIBLE_DEVICES|HOME|LAUNCH_BLOCKING|MODULE_LOADING)
     | RANK | LOCAL_RANK | WORLD_SIZE | SLURM_PROCID | OMPI_COMM_WORLD_RANK | PMIX?_RANK""",
     re.VERBOSE,
@@ -57,4 +59,5 @@ def mask_arguments(arguments: Sequence[str]) -> list[str]:
 
 
 def recorded_environment(environment: Mapping[str, str]) -> dict[str, str]:
-    return {name: readable(value) for name, value in environment.items() if RECORDED_VARIABLES.fullmatch(name)}
+    wanted = (name for name in environment if name in THREAD_LIMITS or RECORDED_VARIABLES.fullmatch(name))
+    return {name: readable(environment[name]) for name in wanted}

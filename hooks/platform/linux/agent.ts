@@ -16,9 +16,14 @@ function writePatch(out: NativePointer, patch: Patch): void {
 function answer(question: NativePointer, out: NativePointer): void {
   const word = (index: number): NativePointer => question.add(8 * index).readPointer();
   const site: Site = { target: word(0), slot: word(1), probe: word(2), copy: question.add(32) };
-  const target = word(3).isNull() ? site.target : skipWrapper(site);
-  out.writePointer(target);
-  if (target.equals(site.target)) writePatch(out, target.isNull() ? makeEntry(site) : makeProbe(site));
+  const [mayBeWrapper, isOptional] = [question.add(24).readU32(), question.add(28).readU32()];
+  const target = mayBeWrapper ? skipWrapper(site) : site.target;
+  try {
+    if (target.equals(site.target)) writePatch(out, target.isNull() ? makeEntry(site) : makeProbe(site));
+    out.writePointer(target);
+  } catch (error) {
+    if (!isOptional) throw error;
+  }
 }
 
 rpc.exports = {

@@ -1,9 +1,15 @@
 /* Starts the walk of a stack from a signal or from a probe. */
 #include "linux.h"
 
+void registers_at_signal(uptr registers[REGISTER_COUNT], const SignalContext *at) {
+  uptr in_order[REGISTER_COUNT] = {at->rax, at->rdx, at->rcx, at->rbx, at->rsi, at->rdi, at->rbp, at->rsp, at->r8,
+                                   at->r9,  at->r10, at->r11, at->r12, at->r13, at->r14, at->r15, at->rip};
+  bytes_copy(registers, in_order, sizeof in_order);
+}
+
 void record_signal_stack(Record *record, const SignalContext *at) {
-  uptr registers[REGISTER_COUNT] = {at->rax, at->rdx, at->rcx, at->rbx, at->rsi, at->rdi, at->rbp, at->rsp, at->r8,
-                                    at->r9,  at->r10, at->r11, at->r12, at->r13, at->r14, at->r15, at->rip};
+  uptr registers[REGISTER_COUNT];
+  registers_at_signal(registers, at);
   record_fault_stack(record, registers);
 }
 

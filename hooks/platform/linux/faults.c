@@ -120,6 +120,7 @@ static void record_fault(const SignalInfo *info, const SignalContext *at, bool i
   loader_record_unfinished_unmaps();
   references_check();
   python_record_phase();
+  record_calls_in_flight(thread_pointer());
   if (!record_begin(&record, "fault")) return;
   record_text(&record, "signal", crash_signal_name(info->signal));
   record_flag(&record, "handled", is_handled);
@@ -163,6 +164,7 @@ void on_signal(Call *call) {
   const SignalContext *context = (const SignalContext *)call->registers[RDX];
   Action *wanted = &faults.wanted[signal];
   uptr handler = wanted->handler;
+  if (is_stack_request(info)) answer_stack_request(context);
   if (handler != SIG_DFL) {
     if (signal == SIGSEGV && !faults.crashing_thread && is_missing_code(handler))
       record_missing_handler(call, context, handler);

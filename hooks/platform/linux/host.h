@@ -2,6 +2,7 @@
 #ifndef LIBTRACE_HOST_H
 #define LIBTRACE_HOST_H
 
+#include "../../runtimes/runtimes.h"
 #include "kernel.h"
 
 #define TICKET_VARIABLE "LIBTRACE_GATE="
@@ -40,6 +41,7 @@ typedef struct {
   u64 trace_device, trace_inode, clock_origin, quarantine, ends_with_host;
   char trace_path[PATH_SIZE], recorder_path[PATH_SIZE];
   char keep_loaded[8192]; /* patterns, one after another, ended by an empty one */
+  Watchlist watched;
 } Settings;
 
 static inline int ticket_pid(const char digits[10]) {

@@ -36,6 +36,7 @@ enum {
   SYS_GETPPID = 110,
   SYS_SIGALTSTACK = 131,
   SYS_GETTID = 186,
+  SYS_SCHED_GETAFFINITY = 204,
   SYS_GETDENTS64 = 217,
   SYS_CLOCK_GETTIME = 228,
   SYS_TGKILL = 234,
@@ -75,6 +76,9 @@ typedef struct {
     struct {
       int pid, uid, status;
     } process;
+    struct {
+      uptr sender, value;
+    } queued;
   } source;
 } SignalInfo;
 

@@ -109,6 +109,7 @@ void record_map(Library *library) {
       record_keep_loaded_matches(&record, settings.keep_loaded, map->name, path) && library->can_unload;
   record_flag(&record, "before_attach", is_attaching);
   record_build_id(&record, map);
+  record_watched_exports(&record, library);
   record_number(&record, "base", map->base);
   record_number(&record, "start", library->start);
   record_number(&record, "end", library->end);

@@ -31,7 +31,9 @@ bool recorder_start(void);
 void recorder_finish_start(void);
 
 /* probes.c */
+typedef void Probe(Call *call);
 bool probes_install(void);
+void probes_install_optional(const uptr *targets, int count, Probe *probe, uptr *callables);
 bool probes_would_split(const uptr *stops, uptr count);
 
 /* probe_memory.c */
@@ -96,11 +98,25 @@ void load_failures_calibrate(void);
 void owned_callbacks_drop(uptr owner);
 void note_signal_handler(const Call *call, int signal, uptr handler);
 void threads_forget_id(uptr thread);
+bool thread_is_alive(uptr thread);
+
+/* call_probes.c */
+void call_probes_install(void);
+uptr thread_pointer(void);
+
+/* stalls.c */
+void record_thread(const uptr registers[REGISTER_COUNT]);
+bool is_stack_request(const SignalInfo *info);
+void answer_stack_request(const SignalContext *at);
+
+/* variables.c */
+void variables_start(void);
 
 /* keep_loaded.c */
 void keep_loaded_pin(void);
 
 /* callers.c */
+void registers_at_signal(uptr registers[REGISTER_COUNT], const SignalContext *at);
 void record_signal_stack(Record *record, const SignalContext *at);
 void record_callers(Record *record, const Call *call);
 

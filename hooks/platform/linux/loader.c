@@ -98,6 +98,7 @@ void on_loader_state(Call *call) {
   if (loader.load_is_announced) {
     python_find();
     probes_install();
+    call_probes_install();
     references_check(); /* before a variable can be set to the same address again, for the new library */
     audit_new_libraries();
   }

@@ -3,7 +3,7 @@
 
 #define JUMP_REACH 0x70000000ull
 #define AREA_SIZE (2 * PAGE_SIZE)
-#define AREA_CAPACITY 16
+#define AREA_CAPACITY 96
 #define LOWEST_AREA 0x100000 /* a null pointer with an offset must still fault */
 
 typedef struct {

@@ -1,7 +1,6 @@
 /* Puts the probes in. The host has Frida write their code: agent.ts reads each Site, and answers with a Patch. */
 #include "linux.h"
 
-typedef void Probe(Call *call);
 typedef enum { IN_LOADER, IN_LIBC, IN_PYTHON, BEHIND_PYTHON_WRAPPER, ON_ITS_OWN } Place;
 
 typedef struct {
@@ -15,7 +14,7 @@ extern Probe on_adopted_handler, on_fork, on_loader_state, on_dlopen, on_dlmopen
     on_finalize, on_cxa_atexit, on_on_exit, on_exit_call, on_immediate_exit, on_execve, on_wait4, on_waitid, on_munmap,
     on_key_create, on_key_delete, on_register_atfork, on_at_quick_exit, on_thread_create, on_thread_start, on_sigaction,
     on_signal, on_cxa_handler, on_on_exit_handler, on_thread_routine, on_python_handler, on_python_finalize,
-    on_python_atexit;
+    on_python_atexit, on_setenv, on_putenv, on_unsetenv;
 extern uptr adopted_handler_entry, signal_entry, cxa_handler_entry, on_exit_handler_entry, thread_routine_entry,
     libc_dlopen, libc_dlmopen, libc_sigaction;
 
@@ -49,6 +48,9 @@ static const Hook HOOKS[] = {
     {IN_LIBC, "__cxa_at_quick_exit", on_at_quick_exit, NULL},
     {IN_LIBC, "pthread_create", on_thread_create, NULL},
     {IN_LIBC, "__ctype_init", on_thread_start, NULL},
+    {IN_LIBC, "setenv", on_setenv, NULL},
+    {IN_LIBC, "putenv", on_putenv, NULL},
+    {IN_LIBC, "unsetenv", on_unsetenv, NULL},
     /* From 3.13, the interpreter's own callers go around this one. */
     {BEHIND_PYTHON_WRAPPER, "Py_FinalizeEx", on_python_finalize, NULL},
     {IN_PYTHON, "Py_AtExit", on_python_atexit, NULL},
@@ -57,12 +59,13 @@ static const Hook HOOKS[] = {
 
 typedef struct {
   uptr target; /* 0 for an entry on its own */
-  uptr slot, probe, may_be_wrapper;
+  uptr slot, probe;
+  u32 may_be_wrapper, is_optional;
   u8 code[64];
 } Site;
 
 typedef struct {
-  uptr target; /* if it is not the site's, that was a wrapper of this function, and the rest is empty */
+  uptr target; /* if it is not the site's, that was a wrapper of this function, and the rest is empty; or 0 */
   uptr callable, jump_address;
   u64 jump; /* with the three bytes behind it */
   u64 slot_code[PROBE_SLOT_SIZE / sizeof(u64)];
@@ -143,5 +146,27 @@ bool probes_install(void) {
     if (!host_ask(&(Message){.kind = MESSAGE_PROBES}, question, answer)) return false;
     for (int at = 0; at < count; at++)
       if (!apply(indexes[at], &sites[at], &patches[at])) return host_refuse(REFUSAL_CODE_IS_SEALED);
+  }
+}
+
+/* `callables` gets the way to call each past its probe, or 0 for one that could not be probed. */
+void probes_install_optional(const uptr *targets, int count, Probe *probe, uptr *callables) {
+  enum { BATCH = 64 };
+  static Site sites[BATCH];
+  static Patch patches[BATCH];
+  for (int first = 0; first < count; first += BATCH) {
+    int size = 0;
+    for (int at = first; at < count && at < first + BATCH; at++) callables[at] = 0;
+    for (; size < BATCH && first + size < count; size++) {
+      sites[size] = (Site){.target = targets[first + size], .probe = (uptr)probe, .is_optional = true};
+      sites[size].slot = probe_slot_near(sites[size].target, 0);
+      if (!sites[size].slot || !platform_read(sites[size].target, sites[size].code, sizeof sites[size].code)) break;
+    }
+    MemoryVector question = {sites, size * sizeof(Site)}, answer = {patches, size * sizeof(Patch)};
+    if (!size || !host_ask(&(Message){.kind = MESSAGE_PROBES}, question, answer)) continue;
+    for (int at = 0; at < size; at++)
+      if (patches[at].target && code_write(sites[at].slot, patches[at].slot_code, sizeof patches[at].slot_code) &&
+          code_write(patches[at].jump_address, &patches[at].jump, sizeof patches[at].jump))
+        callables[first + at] = patches[at].callable;
   }
 }

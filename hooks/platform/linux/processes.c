@@ -25,12 +25,21 @@ void platform_identify(Record *record) {
 
 static bool is_followed(void) { return records_active() && (ticket.children != 'n' || is_own_process()); }
 
+static void record_fork(void) {
+  Record record;
+  if (!record_begin(&record, "fork")) return;
+  record_python_stack(&record);
+  record_end(&record);
+}
+
 static void after_fork_in_child(void) {
   records_release_buffers();
   faults_after_fork();
   signal_stacks_after_fork();
+  pools_start();
+  calls_forget_others(thread_pointer());
   if (ticket.children == 'n') records_stop();
-  record_bare("fork");
+  record_fork();
   own_pid = SYSCALL(SYS_GETPID);
   if (!records_active()) platform_close_trace();
 }
@@ -118,11 +127,13 @@ void on_wait4(Call *call) { relay_call(call, after_wait4); }
 
 void on_waitid(Call *call) { relay_call(call, after_waitid); }
 
+/* Pools are counted on both sides of a fork, as a runtime's own handler may end its pool before or after this one. */
 void follow_forks(void) {
   typedef int RegisterForkHandlers(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *owner);
   static volatile uptr is_registered;
   if (atomic_swap_if(&is_registered, false, true)) return;
-  ((RegisterForkHandlers *)elf_export(glibc.libc, "__register_atfork"))(NULL, NULL, after_fork_in_child, NULL);
+  ((RegisterForkHandlers *)elf_export(glibc.libc, "__register_atfork"))(pools_recount, pools_recount,
+                                                                        after_fork_in_child, NULL);
 }
 
 /* An attach cannot register the handler, which takes a lock. A fork takes that lock anyway. */

@@ -29,7 +29,10 @@ bool recorder_start(void) {
   freed_ranges_start();
   audit_start();
   load_failures_start();
+  variables_start();
+  pools_start();
   loader_start();
+  call_probes_install();
   exit_probes_start();
   signal_stacks_start();
   faults_start();

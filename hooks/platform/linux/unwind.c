@@ -318,8 +318,7 @@ void walk_begin(StackWalk *walk, u8 *scratch, bool was_interrupted, bool after_f
   walk->reached_end = false;
 }
 
-/* Moves to the caller, and returns whether there is one. */
-bool walk_step(StackWalk *walk) {
+static bool step_once(StackWalk *walk) {
   Unwinder *unwinder = walk->unwinder;
   bool was_interrupted = walk->was_interrupted;
   unwinder->failed = unwinder->is_signal_frame = walk->was_interrupted = false;
@@ -335,4 +334,13 @@ bool walk_step(StackWalk *walk) {
   walk->was_interrupted = unwinder->is_signal_frame;
   walk->reached_end = unwinder->row.rules[RIP].kind == UNDEFINED;
   return step_by_row(unwinder, walk->registers);
+}
+
+/* Moves to the caller, and returns whether there is one. The program's stacks are shown without the recorder. */
+bool walk_step(StackWalk *walk) {
+  extern char __ehdr_start[] __attribute__((visibility("hidden"))), etext[] __attribute__((visibility("hidden")));
+  bool has_caller;
+  do has_caller = step_once(walk);
+  while (has_caller && walk->registers[RIP] - (uptr)__ehdr_start < (uptr)(etext - __ehdr_start));
+  return has_caller;
 }

@@ -2,6 +2,7 @@
 #ifndef LIBTRACE_HOST_H
 #define LIBTRACE_HOST_H
 
+#include "../../runtimes/runtimes.h"
 #include "nt.h"
 
 enum { MESSAGE_ARRIVAL = 1, MESSAGE_PROBES, MESSAGE_REFUSAL, MESSAGE_CHILD, MESSAGE_FILE, MESSAGE_RECORDS_LOST };
@@ -25,6 +26,7 @@ typedef struct {
   Handle trace, trace_mutex;
   u64 clock_origin, quarantine, ends_with_host;
   char keep_loaded[8192]; /* patterns, one after another, ended by an empty one; in lower case, and with / for \ */
+  Watchlist watched;
 } Settings;
 
 #endif

@@ -92,6 +92,7 @@ void record_map(Library *library, const LoaderEntry *entry) {
   text_fold(path);
   library->awaits_pin = record_keep_loaded_matches(&record, settings.keep_loaded, name, path) && library->can_unload;
   record_flag(&record, "before_attach", is_attaching);
+  record_watched_exports(&record, library);
   pe_build_id(library->start, build_id);
   record_hex(&record, "build_id", build_id, sizeof build_id);
   record_number(&record, "base", library->start);

@@ -11,13 +11,14 @@ typedef int Status; /* negative for a failure */
 typedef uptr Handle;
 
 #define THIS_PROCESS (~(Handle)0)
+#define THIS_THREAD (~(Handle)1)
 enum { STATUS_TIMEOUT = 0x102, STATUS_PENDING = 0x103 };
 enum { MEM_COMMIT = 0x1000, MEM_RESERVE = 0x2000, MEM_RELEASE = 0x8000, MEM_FREE = 0x10000, MEM_TOP_DOWN = 0x100000 };
 enum { PAGE_NOACCESS = 1, PAGE_READWRITE = 4, PAGE_EXECUTE_READ = 0x20, PAGE_EXECUTE_READWRITE = 0x40 };
 
 /* Offsets into a thread's environment block, and into the process's. */
 enum { TEB_STACK_BASE = 8, TEB_PROCESS_ID = 0x40, TEB_THREAD_ID = 0x48, TEB_PEB = 0x60, TEB_LAST_ERROR = 0x68 };
-enum { TEB_FIBER_STORAGE = 0x17c8, PEB_LOADER = 0x18, LOADER_LOAD_ORDER = 0x10 };
+enum { TEB_LOCAL_SLOTS = 0x1480, TEB_FIBER_STORAGE = 0x17c8, PEB_LOADER = 0x18, LOADER_LOAD_ORDER = 0x10 };
 
 typedef struct {
   u16 size, capacity; /* in bytes */

@@ -13,7 +13,8 @@
   P(LdrAddDllDirectory) P(LdrRemoveDllDirectory) P(LdrSetDefaultDllDirectories) \
   P(RtlFlsAlloc) P(RtlFlsFree) P(SetConsoleCtrlHandler) P(SetUnhandledExceptionFilter) \
   P(RtlAddVectoredExceptionHandler) P(RtlRemoveVectoredExceptionHandler) P(UnhandledExceptionFilter) P(abort) \
-  P(_register_onexit_function) P(_execute_onexit_table) P(_crt_atexit) P(exit) P(Py_AtExit) P(Py_FinalizeEx)
+  P(_register_onexit_function) P(_execute_onexit_table) P(_crt_atexit) P(exit) P(Py_AtExit) P(Py_FinalizeEx) \
+  P(SetEnvironmentVariableW)
 #define DECLARE_PROBE(name) extern Probe probe_##name;
 #define LIST_PROBE(name) &probe_##name,
 ALL_PROBES(DECLARE_PROBE)

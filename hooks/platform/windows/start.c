@@ -34,11 +34,13 @@ static int start_recording(void) {
   freed_ranges_start();
   audit_start();
   faults_start();
+  pools_start();
   if (!load_failures_start() || !exit_tables_start() || !records_start() || !loader_start()) return REFUSAL_NO_MEMORY;
   int refusal = probes_install(true);
   if (refusal) return refusal;
   if (!vectored_handlers_start()) return REFUSAL_NO_MEMORY;
   note_earlier_fiber_callbacks();
+  count_earlier_pools();
   record_recording();
   return 0;
 }

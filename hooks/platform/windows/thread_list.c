@@ -16,6 +16,13 @@ uptr thread_id(Handle thread) {
   return facts.exit_status == STATUS_PENDING && facts.process == own_process_id() ? facts.thread : 0;
 }
 
+uptr thread_routine(Handle thread) {
+  enum { START_ADDRESS = 9 };
+  uptr routine = 0;
+  nt.NtQueryInformationThread(thread, START_ADDRESS, &routine, sizeof routine, NULL);
+  return routine;
+}
+
 /* The list starts after 0 and ends with 0. The caller closes each handle. */
 Handle next_other_thread(Handle previous) {
   Handle next = next_thread(previous);

@@ -118,6 +118,7 @@ bool host_ask(const Message *message, const void *question, uptr question_size, 
 Handle next_other_thread(Handle previous);
 uptr main_thread_id(void);
 uptr thread_id(Handle thread);
+uptr thread_routine(Handle thread);
 bool thread_is_alive(uptr thread);
 const Context *thread_context(Handle thread, u8 *scratch);
 
@@ -143,5 +144,6 @@ void record_callback(ReferenceKind kind, uptr holder, uptr function, bool is_ear
 void note_earlier_fiber_callbacks(void);
 void threads_start(void);
 void audit_threads(void);
+void count_earlier_pools(void);
 
 #endif

@@ -2,6 +2,7 @@
 
 from libtrace import findings
 from libtrace.analysis.shutdown import shutdown_order
+from libtrace.analysis.threads import describe_runtimes, describe_threads
 from libtrace.model import FailedLoad, Lifetime, Process, Run
 from libtrace.rules.describe import seconds, site
 
@@ -78,6 +79,10 @@ def describe_process(run: Run, process: Process) -> findings.Process:
         end_time=_optional_seconds(process.end_time),
         detach_time=_optional_seconds(process.detach_time),
         libraries=[_library(run, library) for library in process.lifetimes if not library.is_program],
+        forked=process.fork is not None,
+        fork_site=site(run, process.fork),
+        threads=describe_threads(run, process),
+        runtimes=describe_runtimes(run, process),
         failed_loads=[_failed_load(run, load) for load in process.failed_loads],
         exit_handlers=_exit_handlers(process),
         shutdown=shutdown_order(run, process),
@@ -100,6 +105,7 @@ def describe_run(run: Run) -> findings.Run:
         duration=seconds(run.last_time),
         complete=run.end is not None and not any(process.lost_records for process in run.processes),
         damaged_records=run.damaged_records,
+        timed_out=run.diagnosis is not None and run.diagnosis.cause == "timeout",
         platform=run.header.platform,
         attached=run.header.attached,
         quarantine=run.header.quarantine,

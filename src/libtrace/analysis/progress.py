@@ -32,6 +32,8 @@ class Progress:
     def _new_findings(self, run: Run) -> Iterator[Happening]:
         faults: set[float | None] = set()
         for finding in (finding for rule in LIVE_RULES for finding in rule(run)):
+            if finding.rule in ("duplicate-runtime", "fork-after-threads") and finding.severity == "note":
+                continue  # no fault or reference has brought these up
             is_explained = finding.signal is not None and finding.time in faults
             faults.add(finding.time)
             if not is_explained and (finding.rule, finding.message) not in self._found:

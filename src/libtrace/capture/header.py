@@ -28,6 +28,8 @@ def begin_trace(trace: TraceFile, options: TraceOptions, pid: int, command: Sequ
             cwd=cwd and readable(cwd),
             attached=isinstance(options, AttachOptions),
             children=options.children,
+            blas=options.blas,
+            timeout=options.timeout,
             quarantine=options.quarantine,
             keep_loaded=tuple(map(readable, options.keep_loaded)),
         )

@@ -1,6 +1,6 @@
 """What a back end gives the rest of libtrace. All that it learns goes into the trace, as events."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NoReturn, Protocol
 
@@ -12,6 +12,8 @@ class TraceOptions:
     children: str  # none, python or all
     quarantine: bool = False
     keep_loaded: tuple[str, ...] = ()
+    blas: bool = False
+    timeout: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +53,16 @@ class Capture(Protocol):
 
 
 class CommandCapture(Capture, Protocol):
+    @property
+    def interrupts(self) -> list[float]:
+        """When each Ctrl-C came, by time.monotonic."""
+
+    def record_stacks(self, pids: Sequence[int], cause: str) -> None:
+        """Write a diagnosis, with the stack of each thread of these processes. Only for a timeout may it harm them."""
+
+    def end_all(self, pids: Sequence[int]) -> None:
+        """Kill the command and all that it has started, among them these, and wait for their end."""
+
     @property
     def succeeded(self) -> bool: ...
 

@@ -1,19 +1,16 @@
-"""Follows a trace as it grows, so that little is left to do at its end."""
+"""Stays with a recording until it is over."""
 
 import time
 import traceback
-from collections.abc import Callable
 
 from libtrace import events
 from libtrace.analysis import analyze_runs
 from libtrace.capture import Capture
+from libtrace.cli.follower import Follower, Watcher
+from libtrace.cli.hangs import HangWatch
 from libtrace.cli.output import tell, write_stderr
-from libtrace.enrich.enricher import Enricher
 from libtrace.enrich.files import LibraryFiles
 from libtrace.findings import Report
-from libtrace.model import Run
-from libtrace.model.run import Outcome
-from libtrace.privacy import readable
 from libtrace.tracefile import TraceFile
 
 FOLLOW_INTERVAL_SECONDS = 0.1
@@ -21,36 +18,14 @@ FOLLOW_INTERVAL_SECONDS = 0.1
 STRAGGLER_SECONDS = 0.5
 
 
-Watcher = Callable[[Run, list[tuple[events.Event, Outcome]]], None]
-
-
-class _Follower:
-    def __init__(self, trace: TraceFile, files: LibraryFiles, watcher: Watcher | None) -> None:
-        self.run = Run(readable(str(trace.path)))
-        self._trace, self._watcher = trace, watcher
-        self._enricher = Enricher(self.run, files, reads_sources=True)
-
-    def catch_up(self, *, final: bool = False) -> None:
-        applied = []
-        for event in self._trace.follow():
-            outcome = self.run.apply(event)
-            self._enricher.observe(outcome)
-            if self._watcher:
-                applied.append((event, outcome))
-        for fact in self._enricher.facts(final=final):
-            self._trace.append(fact)
-            self.run.apply(fact)  # the watcher needs the names now
-        if self._watcher:
-            self._watcher(self.run, applied)
-
-    def unended_pids(self) -> list[int]:
-        return [pid for pid, process in self.run.by_pid.items() if process.end_time is None]
-
-
-def _follow_to_end(capture: Capture, follower: _Follower) -> None:
+def _follow_to_end(capture: Capture, follower: Follower, hangs: HangWatch | None) -> None:
     while not capture.wait(FOLLOW_INTERVAL_SECONDS):
         follower.catch_up()
+        if hangs:
+            hangs.check(follower)
     follower.catch_up()
+    if hangs:
+        hangs.check_survivors(follower)
     if capture.still_running(process.pid for process in follower.run.processes[:1]):
         return  # an attach is leaving
     deadline = time.monotonic() + STRAGGLER_SECONDS
@@ -59,11 +34,17 @@ def _follow_to_end(capture: Capture, follower: _Follower) -> None:
         follower.catch_up()
 
 
-def supervise(capture: Capture, trace: TraceFile, files: LibraryFiles, watcher: Watcher | None = None) -> Report | None:
+def supervise(
+    capture: Capture,
+    trace: TraceFile,
+    files: LibraryFiles,
+    watcher: Watcher | None = None,
+    hangs: HangWatch | None = None,
+) -> Report | None:
     """Return once the recording is over. A fault of libtrace's own costs the report, and nothing else."""
     try:
-        follower = _Follower(trace, files, watcher)
-        _follow_to_end(capture, follower)
+        follower = Follower(trace, files, watcher)
+        _follow_to_end(capture, follower, hangs)
         capture.stop(follower.unended_pids())
         follower.catch_up(final=True)
         trace.append(events.End(survivors=tuple(capture.still_running(follower.unended_pids()))))
@@ -73,6 +54,7 @@ def supervise(capture: Capture, trace: TraceFile, files: LibraryFiles, watcher: 
         tell(f"an internal error cost the summary; the program is not affected. Please report it, with {trace.path}:")
         write_stderr(traceback.format_exc())
         while not capture.wait(FOLLOW_INTERVAL_SECONDS):
-            pass
+            if hangs:
+                hangs.end_if_late([])
         capture.stop(())
         return None

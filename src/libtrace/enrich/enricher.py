@@ -5,17 +5,21 @@ import itertools
 import os
 import tokenize
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from libtrace import events
 from libtrace.binaries import Binary
 from libtrace.enrich.files import LibraryFiles
-from libtrace.model import Crash, ExitHandler, Lifetime, Location, Moment, Reference, Run
+from libtrace.model import Crash, ExitHandler, Lifetime, Location, Moment, Process, Reference, Run
 from libtrace.model.run import Outcome
+from libtrace.model.threads import Pool, ThreadState, VariableChange
 from libtrace.privacy import mask_text
+from libtrace.runtimes import MKL, Vendor, vendors_with
 
 CALLERS_NAMED = 3
 HANDLERS_NAMED_PER_LIBRARY = 16
 LARGEST_LIBRARY_WITH_NAMED_HANDLERS = 512 * 1024
+LARGEST_LIBRARY_WITH_NAMED_POOLS = 64 * 1024 * 1024
 LONGEST_SOURCE_LINE = 200
 
 
@@ -28,6 +32,8 @@ class Enricher:
         self._wanted_symbols: dict[tuple[int, int], Lifetime] = {}
         self._wanted_lines: dict[tuple[str, int], str | None] = {}
         self._handlers_named: collections.Counter[int | None] = collections.Counter()
+        self._wanted_runtimes: list[tuple[int, Path, list[Vendor]]] = []
+        self._runtimes_seen: set[int] = set()
         self._lines_seen: set[tuple[str, int]] = set()
         self._symbols_seen: set[tuple[int, int]] = set()
 
@@ -44,8 +50,40 @@ class Enricher:
             case Lifetime() if outcome.unload_time is not None:
                 self._want_moment(outcome.load)
                 self._want_moment(outcome.unload)
+            case Lifetime() if vendors := vendors_with(outcome.exports) or [MKL] * ("mkl_core" in outcome.name):
+                self._want_runtime(outcome, vendors)
+            case Pool() if len(outcome.sizes) == 1:
+                self._want_pool(outcome)
+            case VariableChange():
+                self._want_lines(outcome.moment)
+            case Process():
+                self._want_lines(outcome.fork)
+            case ThreadState(moment=Moment() as moment):
+                self._want_stack(moment)
             case Crash():
                 self._want_crash(outcome)
+
+    def _want_runtime(self, library: Lifetime, vendors: list[Vendor]) -> None:
+        self._want_lines(library.load)
+        if self._reads_sources and library.file and library.path and library.file not in self._runtimes_seen:
+            self._runtimes_seen.add(library.file)
+            self._wanted_runtimes.append((library.file, Path(library.path), vendors))
+
+    def _want_pool(self, pool: Pool) -> None:
+        """The routine's name tells whose threads they are, unless the library is a runtime and nothing else."""
+        library = pool.routine.library
+        if library is None or library.end - library.start > LARGEST_LIBRARY_WITH_NAMED_POOLS:
+            return
+        if any(vendor.owns_file(library.name) for vendor in vendors_with(library.exports)):
+            self._want_lines(pool.started)
+        else:
+            self._want_symbols([pool.routine])
+
+    def _want_stack(self, moment: Moment) -> None:
+        self._want_moment(moment)
+        self._want_symbols(moment.native)
+        if (started := moment.called_by_loader) and started.library:
+            self._want_moment(started.library.load)
 
     def _is_worth_naming(self, handler: ExitHandler) -> bool:
         """For the order of shutdown. A large library's symbols take long to read, for thousands of dull names."""
@@ -66,6 +104,8 @@ class Enricher:
         self._want_symbols([crash.callee] if crash.callee else [])
         self._want_moment(crash.moment)
         self._want_symbols(crash.moment.native)
+        for call in crash.calls:
+            self._want_lines(call.moment)
         if crash.moment.handler:
             self._want_moment(crash.moment.handler.registered)
         if crash.target:
@@ -79,14 +119,18 @@ class Enricher:
     def _want_moment(self, moment: Moment | None) -> None:
         if moment is None:
             return
-        frames = moment.user_frames[:CALLERS_NAMED]
         self._want_symbols(moment.native_callers[:CALLERS_NAMED])
         if moment.handler:
             self._want_symbols([moment.handler.function])
         if called := moment.called_by_loader:
             self._want_symbols([called])
+        self._want_lines(moment)
+
+    def _want_lines(self, moment: Moment | None) -> None:
+        if moment is None or not self._reads_sources:
+            return
         process = self._run.by_pid.get(moment.pid)
-        for frame in frames if self._reads_sources else ():
+        for frame in moment.user_frames[:CALLERS_NAMED]:
             if (frame.path, frame.line) not in self._lines_seen:
                 self._lines_seen.add((frame.path, frame.line))
                 self._wanted_lines[frame.path, frame.line] = process.cwd if process else None
@@ -122,6 +166,10 @@ class Enricher:
                     function_start=binary.is_function_start(offset),
                     inside_function=binary.is_inside_function(offset),
                 )
+        while self._wanted_runtimes:
+            from libtrace.enrich.runtime_facts import runtime_facts  # late, since most programs load none
+
+            yield from runtime_facts(*self._wanted_runtimes.pop())
         while self._wanted_lines:
             (path, line), cwd = self._wanted_lines.popitem()
             if text := _source_line(os.path.join(cwd or "", path), line):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from libtrace import events
 from libtrace.model.references import Reference, References
+from libtrace.model.threads import LostPool, Pool, VariableChange
 from libtrace.model.types import ExitHandler, Lifetime, Location, Moment
 from libtrace.paths import file_name, folded
 
@@ -32,6 +33,9 @@ class Image:
         self.phases: list[tuple[str, int]] = []
         self.python: events.Interpreter | None = None
         self.exiting_thread: int | None = None
+        self.pools: dict[Location, Pool] = {}  # by routine
+        self.lost_pools: list[LostPool] = []  # at the forks that led here
+        self.variable_changes: list[VariableChange] = []
         self._python_folders: tuple[str, ...] = ()
         self._mapped: dict[int, Lifetime] = {}
         self._starts: list[int] = []
@@ -61,6 +65,9 @@ class Image:
         child.phases = [phase for phase in self.phases if phase[1] <= as_of]
         child.python = self.python
         child.references = self.references.fork(as_of)
+        child.variable_changes = [change for change in self.variable_changes if change.moment.time <= as_of]
+        lost = [pool.lost_at(as_of) for pool in self.pools.values()]
+        child.lost_pools = [*self.lost_pools, *(pool for pool in lost if pool)]
         return child
 
     @property
@@ -156,6 +163,7 @@ class Image:
         library.requested = batch[0].name if batch else None
         library.kept_by = event.kept_by
         library.before_attach = event.before_attach
+        library.exports, library.variables = event.exports, event.variables if event.exports else None
         if _PYTHON_DLL.fullmatch(name) and not self._python_folders:
             self._python_folders = tuple({folded(path)[: -len(name)] for path in (event.name, event.path) if path})
         batch.append(library)
@@ -204,6 +212,12 @@ class Image:
         running = self._running.get(event.tid, {})
         if (ended := running.pop(event.caller, None)) and ended.outer:
             running[event.caller] = ended.outer
+
+    def resize_pool(self, event: events.PoolSize) -> Pool:
+        routine = self.locate(event.routine)
+        pool = self.pools.setdefault(routine, Pool(routine, self.references.thread_start(event.routine)))
+        pool.resize(event)
+        return pool
 
     def add_reference(self, event: events.ReferenceFound) -> Reference | None:
         library = next((entry.library for entry in self.vacated_at(event.target) if entry.library), None)

@@ -8,6 +8,7 @@ from libtrace import events
 from libtrace.model.image import Image, Vacated
 from libtrace.model.references import Reference
 from libtrace.model.signals import CRASH_SIGNALS
+from libtrace.model.threads import BlasCall, Stall, ThreadState
 from libtrace.model.types import Lifetime, Location, Moment
 from libtrace.model.windows_codes import CRASH_STATUSES, exception_name
 
@@ -39,6 +40,7 @@ class Crash:
     references: list[Reference]
     outcome: str | None = None  # of Windows' search for a handler
     catcher: Location | None = None
+    calls: list[BlasCall] = field(default_factory=list)  # in flight, on any thread
 
     @property
     def entered_by_signal(self) -> bool:
@@ -113,6 +115,10 @@ class Process:
     lost_records: bool = False
     failed_loads: list[FailedLoad] = field(default_factory=list)
     crashes: list[Crash] = field(default_factory=list)
+    calls: dict[int, list[BlasCall]] = field(default_factory=dict)  # by the thread whose fault is to follow
+    fork: Moment | None = None
+    cpu_quota: float | None = None
+    stall: Stall | None = None
     exit_event: events.Exit | None = None
     detach_time: int | None = None
     reaped: bool = False
@@ -144,6 +150,36 @@ class Process:
     def end(self, time: int, status: int | None, signal: str | None) -> None:
         self.end_time = time if self.end_time is None else self.end_time
         self.status, self.signal = status, signal
+
+    def add_fault(self, event: events.Fault) -> Crash:
+        crash = Crash.observe(event, self.image)
+        crash.calls = self.calls.pop(event.tid, [])
+        self.crashes.append(crash)
+        if not event.handled:
+            self.end(event.t, None, event.signal)
+        return crash
+
+    def add_thread_stack(self, event: events.ThreadStack) -> ThreadState | None:
+        if self.stall is None:
+            return None
+        number = event.tid if event.thread is None else event.thread
+        thread = self.stall.threads.setdefault(number, ThreadState(number, is_running=False))
+        thread.moment, thread.waits_for = self.image.moment(event), event.waits_for
+        thread.moment.thread = number
+        thread.lock = None if event.lock is None else self.image.locate(event.lock)
+        return thread
+
+    @property
+    def is_recording(self) -> bool:
+        """Now, as far as the trace goes."""
+        return self.recorded and not (self.awaited or self.pending_exec) and bool(self.image.lifetimes)
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether it was in a diagnosis, and did not go on to end by itself."""
+        if self.stall is None:
+            return False
+        return self.stall.diagnosis.cause == "timeout" or (self.exit_event is None and not self.fatal_crash)
 
     def follow_fault(self, event: events.FaultOutcome) -> None:
         if crash := next((crash for crash in reversed(self.crashes) if crash.fault.tid == event.tid), None):

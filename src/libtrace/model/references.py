@@ -39,6 +39,9 @@ class References:
     def register(self, event: events.CallbackRegistered, moment: Moment) -> None:
         self._registrations[event.kind, event.holder, event.function] = moment
 
+    def thread_start(self, routine: int) -> Moment | None:
+        return self._registrations.get(("thread", 0, routine))
+
     def add(self, reference: Reference) -> None:
         key = (reference.kind, reference.holder, reference.target.address)
         # A thread has no id when it is created, and is known by its routine.

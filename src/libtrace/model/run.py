@@ -6,13 +6,14 @@ from libtrace import events
 from libtrace.model.process import Crash, FailedLoad, Gap, Process
 from libtrace.model.references import Reference
 from libtrace.model.signals import signal_name
+from libtrace.model.threads import BlasCall, Pool, Stall, ThreadState, VariableChange
 from libtrace.model.types import ExitHandler, Lifetime, Location, Moment
 from libtrace.model.windows_codes import load_error
 from libtrace.paths import file_name
 
 _PYTHON_EXECUTABLE = re.compile(r"python(\d(\.\d+)?[dmt]*)?")
 
-Outcome = Moment | Lifetime | ExitHandler | Reference | Crash | None
+Outcome = Moment | Lifetime | ExitHandler | Reference | Crash | Pool | VariableChange | ThreadState | Process | None
 
 
 class Run:
@@ -25,6 +26,8 @@ class Run:
         self.damaged_records = 0
         self.symbols: dict[tuple[int, int], events.Symbol] = {}
         self.sources: dict[tuple[str, int], str] = {}
+        self.runtime_facts: dict[tuple[int | None, str], events.RuntimeFacts] = {}  # by file and kind
+        self.diagnosis: events.Diagnosis | None = None  # the last
         self.by_pid: dict[int, Process] = {}  # the latest with each
 
     @property
@@ -48,6 +51,10 @@ class Run:
                 self.symbols[event.file, event.offset] = event
             case events.SourceLine():
                 self.sources[event.path, event.line] = event.text
+            case events.RuntimeFacts():
+                self.runtime_facts[event.file, event.kind] = event
+            case events.Diagnosis():
+                self.diagnosis = event
             case events.Header():
                 self.header = event
             case events.End():
@@ -68,6 +75,7 @@ class Run:
         )
         if is_new_child and (parent := self.by_pid.get(event.forked_from or 0)):
             child = Process(event.pid, parent, parent.argv, event.t, parent.cwd, recorded=True)
+            child.cpu_quota = parent.cpu_quota
             child.shared_memory = not isinstance(event, events.Fork)
             older = [
                 image for image in parent.images if image.lifetimes and image.lifetimes[0].load_time <= event.as_of
@@ -119,6 +127,11 @@ class Run:
                 image.references.clear(event)
             case events.Audit():
                 image.references.truncated |= event.truncated
+            case events.PoolSize():
+                return image.resize_pool(event)
+            case events.Variable():
+                image.variable_changes.append(VariableChange(event.name, event.value, image.moment(event)))
+                return image.variable_changes[-1]
             case events.RangeReused():
                 image.reuse_range(event)
             case events.Phase():
@@ -160,10 +173,18 @@ class Run:
             case events.FaultOutcome():
                 process.follow_fault(event)
             case events.Fault():
-                process.crashes.append(Crash.observe(event, process.image))
-                if not event.handled:
-                    process.end(event.t, None, event.signal)
-                return process.crashes[-1]
+                return process.add_fault(event)
+            case events.CallInFlight():
+                call = BlasCall(event, process.image.locate(event.function), process.image.moment(event))
+                process.calls.setdefault(event.tid, []).append(call)
+            case events.Fork():
+                process.fork = process.image.moment(event)
+                return process
+            case events.Stall() if self.diagnosis:
+                threads = {number: ThreadState(number, number in event.running) for number in event.threads}
+                process.stall = Stall(event.t, self.diagnosis, threads, event.obstacle)
+            case events.ThreadStack():
+                return process.add_thread_stack(event)
         return None
 
     @staticmethod
@@ -181,7 +202,7 @@ class Run:
             process.gaps.append(process.awaited)
         process.replace_image(process.pending_exec.t if process.pending_exec else event.t)
         process.argv, process.cwd, process.born = event.argv, event.cwd, event.born
-        process.started_program = True
+        process.started_program, process.cpu_quota, process.stall = True, event.cpu_quota, None
         process.awaited = None if event.skipped else Gap(_program_name(process), "its recording did not start")
 
     def settle(self) -> None:

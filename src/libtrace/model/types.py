@@ -34,6 +34,8 @@ class Lifetime:
     before_attach: bool = False  # `load_time` is then when it was found
     kept_by: tuple[int, ...] = ()  # the --keep-loaded patterns that match it
     rolled_back: bool = False  # mapped by a load that then failed
+    exports: tuple[str, ...] = ()  # those that mark a runtime
+    variables: dict[str, str] | None = None  # for a runtime: the thread limits that were set at its load
 
     @property
     def is_program(self) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from libtrace.findings import Finding, Process, Report, Run
+from libtrace.findings import Finding, Process, Report, Run, Thread
 from libtrace.render import words
 
 _MARKUP = re.compile(r"[\\`*_\[\]|~#!$]")
@@ -32,7 +32,11 @@ def _finding(finding: Finding, report: Report) -> Iterator[str]:
     yield from _table(("Time", "Event", "Where", "Source"), steps)
     if finding.fix:
         yield from ("", f"**Fix:** {_text(finding.fix)}")
-    for label, lines in words.stack_lines(finding).items():
+    yield from _stacks(finding)
+
+
+def _stacks(owner: Finding | Thread) -> Iterator[str]:
+    for label, lines in words.stack_lines(owner).items():
         yield from _table((f"{label.capitalize()} stack, innermost first",), [(line,) for line in lines])
 
 
@@ -54,6 +58,11 @@ def _process(process: Process, run: Run) -> Iterator[str]:
     yield from _table(("Library", "Loaded", "Unloaded"), rows)
     failures = [(load.message, words.short_site(load.site, run)) for load in process.failed_loads]
     yield from _table(("Failed load", "Where"), failures)
+    runtimes = [words.runtime_row(runtime) for runtime in words.own_runtimes(process)]
+    yield from _table(("Runtime", "Library", "Package", "Threads", "Variables"), runtimes)
+    for thread in process.threads:
+        yield from ("", f"Thread {thread.id} {_text(thread.summary)}.")
+        yield from _stacks(thread)
     shutdown = [(words.moment(time), phase, happened) for time, phase, happened in words.shutdown_rows(process, run)]
     yield from _table(("Time", "Phase of shutdown", "What ran"), shutdown)
 

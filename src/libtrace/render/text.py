@@ -13,6 +13,7 @@ from libtrace.render.words import printable
 LABEL_WIDTH = 11
 SUMMARY_FRAMES = 8
 SUMMARY_FINDINGS = 4
+WITH_STACKS = ("crash", "blas-crash")
 LIVE_LINES = 40
 COLOURS = {"error": "\x1b[1;31m", "warning": "\x1b[1;33m", "note": "\x1b[1;36m"}
 RESET = "\x1b[0m"
@@ -57,7 +58,7 @@ def _finding(finding: Finding, report: Report, style: Style, *, frames: int | No
     title = f"{finding.severity}[{finding.rule}]"
     yield f"{COLOURS[finding.severity] + title + RESET if style.colour else title}: {printable(finding.message)}"
     facts = [line for detail in finding.details for line in _row(detail.label, detail.text, style)]
-    if affected := words.affected_processes(finding, report):
+    if affected := finding.rule != "hang" and words.affected_processes(finding, report):
         facts += _row("process", affected, style)
     stacks = [
         line
@@ -91,11 +92,17 @@ def render_summary(report: Report, style: Style) -> str:
         return "\n".join([f"{headline}. {verdict}{closing}", *(f"libtrace: {remark}" for remark in remarks)]) + "\n"
     lines = [headline]
     for finding in loud[:SUMMARY_FINDINGS]:
-        lines += ["", *_finding(finding, report, style, frames=SUMMARY_FRAMES if finding.rule == "crash" else 0)]
+        lines += ["", *_finding(finding, report, style, frames=SUMMARY_FRAMES if finding.rule in WITH_STACKS else 0)]
     if more := loud[SUMMARY_FINDINGS:]:
         lines += ["", *(printable(f"{finding.severity}[{finding.rule}]: {finding.message}") for finding in more)]
         lines.append(printable(f"For these in full: libtrace report {shell_command([run.trace], run.platform)}"))
     return "\n".join([*lines, "", *remarks, closing]) + "\n"
+
+
+def render_diagnosis(report: Report, found: list[Finding], style: Style) -> str:
+    """For a program that has outlived a Ctrl-C."""
+    lines = [line for finding in found for line in (*_finding(finding, report, style, frames=0), "")]
+    return "\n".join(["", *lines, "libtrace: the program is left running, and libtrace waits for its end."]) + "\n"
 
 
 def render_happenings(happenings: list[Happening], style: Style) -> str:
@@ -131,6 +138,14 @@ def _process(process: Process, run: Run) -> Iterator[str]:
             yield f"  {words.moment(library.unload_time):>9}    unloaded at {where}"
     for load in process.failed_loads:
         yield f"  {words.moment(load.time):>9}  failed at {words.short_site(load.site, run) or '?'}: {load.message}"
+    if runtimes := words.own_runtimes(process):
+        yield "  Runtimes:"
+        for name, library_name, *facts in map(words.runtime_row, runtimes):
+            yield from (f"    {name} in {library_name}", f"      {'; '.join(filter(None, facts))}")
+    for thread in process.threads:
+        yield f"  Thread {thread.id} {thread.summary}"
+        for label, lines in words.stack_lines(thread).items():
+            yield from (f"  {row}" for row in _rows(label, lines))
     if rows := words.shutdown_rows(process, run):
         yield "  Order of shutdown:"
         for time, phase, happened in rows:

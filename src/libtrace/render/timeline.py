@@ -28,11 +28,22 @@ def _process_events(process: Process, track: int, run_end: float, ids: Iterator[
             facts["load_site"] = "before the attach"
         yield _event("b", library.name, "library", track, start, id2=slice_id, args=facts)
         yield _event("e", library.name, "library", track, max(start, stop), id2=slice_id)
+    for runtime in (runtime for runtime in process.runtimes if runtime.pool):
+        name, last = f"threads of {runtime.library}", max(end, runtime.pool[-1].time)
+        for time, threads in [*((size.time, size.threads) for size in runtime.pool), (last, 0)]:
+            yield _event("C", name, "pool", track, time, args={"threads": threads})
     for phase in process.phases:
         yield _event("i", phase.name, "shutdown", track, phase.time, s="p")
     for load in process.failed_loads:
         facts = {"message": load.message, "site": load.site}
         yield _event("i", f"failed: {load.name or load.message}", "failed-load", track, load.time, s="p", args=facts)
+
+
+def _fork_events(child: Process, tracks: dict[str, int]) -> Iterator[TraceEvent]:
+    facts = {"child": child.pid, "site": child.fork_site}
+    yield _event("i", "forked", "fork", tracks[child.id], child.start_time, s="p", args=facts)
+    if child.parent in tracks:
+        yield _event("i", f"fork of {child.pid}", "fork", tracks[child.parent], child.start_time, s="p", args=facts)
 
 
 def _finding_mark(finding: Finding, process: Process, track: int) -> TraceEvent:
@@ -56,6 +67,7 @@ def render_timeline(report: Report) -> str:
         for process_id in run.processes
         for event in _process_events(processes[process_id], tracks[process_id], run.duration, ids)
     ]
+    events += [event for process in report.processes if process.forked for event in _fork_events(process, tracks)]
     for finding in report.findings:
         for process_id in finding.processes or list(processes)[:1]:
             events.append(_finding_mark(finding, processes[process_id], tracks[process_id]))

@@ -4,7 +4,7 @@ import itertools
 import re
 import shlex
 
-from libtrace.findings import Finding, Library, NativeFrame, Process, Report, Run, ShutdownStep
+from libtrace.findings import Finding, Library, NativeFrame, Process, Report, Run, Runtime, ShutdownStep, Thread
 from libtrace.model.windows_codes import status_name
 from libtrace.paths import shortened
 
@@ -52,7 +52,8 @@ def run_headline(run: Run, report: Report) -> str:
     duration = "" if end is None else f" after {end:.1f} s"
     if run.attached and end is not None:
         duration = f" after {end - root.start_time:.1f} s of recording"
-    return f"{command_line(run.command or root.argv)} (pid {root.pid}) {ending(root)}{duration}"
+    how = "was stopped by --timeout" if run.timed_out else ending(root)
+    return f"{command_line(run.command or root.argv)} (pid {root.pid}) {how}{duration}"
 
 
 def process_headline(process: Process) -> str:
@@ -88,7 +89,7 @@ def frame_words(frame: NativeFrame) -> str:
     return f"{frame.symbol} ({place})" if frame.symbol else place
 
 
-def stack_lines(finding: Finding) -> dict[str, list[str]]:
+def stack_lines(finding: Finding | Thread) -> dict[str, list[str]]:
     """Both stacks, innermost first, with a recursion's repeats folded."""
     python = [f"{line.path}:{line.line} in {line.function}" for line in finding.python_stack]
     return {"native": _folded([frame_words(frame) for frame in finding.native_stack]), "Python": _folded(python)}
@@ -102,6 +103,24 @@ def _folded(lines: list[str]) -> list[str]:
 def own_libraries(process: Process) -> list[Library]:
     """What a forked child only inherited is listed under its parent."""
     return [library for library in process.libraries if not library.inherited or library.unload_time is not None]
+
+
+def own_runtimes(process: Process) -> list[Runtime]:
+    return [runtime for runtime in process.runtimes if not runtime.inherited or runtime.threads]
+
+
+def runtime_row(runtime: Runtime) -> tuple[str, str, str, str, str]:
+    """What it is, its library, its package, its threads, and its variables."""
+    name = f"{runtime.vendor} OpenMP" if runtime.kind == "openmp" else runtime.vendor or "BLAS"
+    is_set = [f"{name}={value}" for name, value in runtime.variables.items() if value is not None]
+    unset = f"{', '.join(runtime.variables)} not set" if runtime.variables else ""
+    return (
+        " ".join(filter(None, (name, runtime.version))),
+        runtime.library or "?",
+        " ".join(filter(None, (runtime.package, runtime.package_version))),
+        "" if runtime.threads is None else f"{counted(runtime.threads, 'thread')} started",
+        ", ".join(is_set) or unset,
+    )
 
 
 def _shutdown_words(step: ShutdownStep, run: Run) -> str:

@@ -4,13 +4,23 @@ from collections.abc import Callable, Iterator
 
 from libtrace.findings import Finding
 from libtrace.model import Run
+from libtrace.rules.blas_crash import blas_crash
 from libtrace.rules.crash import crash
 from libtrace.rules.dangling_reference import dangling_reference
+from libtrace.rules.duplicate_runtime import duplicate_runtime
+from libtrace.rules.fork_after_threads import fork_after_threads
+from libtrace.rules.hang import hang
 from libtrace.rules.incomplete_trace import incomplete_trace
+from libtrace.rules.loader_deadlock import loader_deadlock
+from libtrace.rules.oversubscription import oversubscription
+from libtrace.rules.thread_limit_ignored import thread_limit_ignored
 from libtrace.rules.use_after_unload import use_after_unload
 
 Rule = Callable[[Run], Iterator[Finding]]
 
-# The most specific first: of several findings for one fault, the first is kept.
-LIVE_RULES: tuple[Rule, ...] = (use_after_unload, crash, dangling_reference)  # these need no whole trace
-RULES: tuple[Rule, ...] = (*LIVE_RULES, incomplete_trace)
+# These need no whole trace. The most specific come first: of several findings for one fault, the first is kept.
+LIVE_RULES: tuple[Rule, ...] = (
+    *(use_after_unload, fork_after_threads, duplicate_runtime, blas_crash, crash),
+    dangling_reference,
+)
+RULES: tuple[Rule, ...] = (*LIVE_RULES, loader_deadlock, hang, oversubscription, thread_limit_ignored, incomplete_trace)

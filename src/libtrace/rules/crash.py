@@ -26,18 +26,23 @@ MEMORY_FAULTS = ("SIGSEGV", "SIGBUS", "STATUS_ACCESS_VIOLATION", "STATUS_IN_PAGE
 
 def crash(run: Run) -> Iterator[Finding]:
     for process in run.processes:
-        fatal = process.fatal_crash
-        for caught in process.crashes:
-            is_overflow = caught.fault.stack_exhausted and caught.outcome == "passed-on"  # its catcher is too far up
-            if caught is not fatal and (swallower(caught) or is_overflow):
-                finding = _recorded_crash(run, process, caught, "faulted")
-                # A program can make a foreign call that faults on purpose, and expect the OSError.
-                finding.severity = "error" if process.status or swallower(caught) == "the loader" else "note"
-                yield finding
-        if fatal:
-            yield _recorded_crash(run, process, fatal, "crashed")
-        elif process.deadly_fault:
+        yield from (finding for _, finding in reported_crashes(run, process))
+        if process.deadly_fault and not process.fatal_crash:
             yield _unrecorded_crash(run, process)
+
+
+def reported_crashes(run: Run, process: Process) -> Iterator[tuple[Crash, Finding]]:
+    """The fatal one, and on Windows those that were caught by code which did not expect them."""
+    fatal = process.fatal_crash
+    for caught in process.crashes:
+        is_overflow = caught.fault.stack_exhausted and caught.outcome == "passed-on"  # its catcher is too far up
+        if caught is not fatal and (swallower(caught) or is_overflow):
+            finding = _recorded_crash(run, process, caught, "faulted")
+            # A program can make a foreign call that faults on purpose, and expect the OSError.
+            finding.severity = "error" if process.status or swallower(caught) == "the loader" else "note"
+            yield caught, finding
+    if fatal:
+        yield fatal, _recorded_crash(run, process, fatal, "crashed")
 
 
 def _culprit(fatal: Crash) -> Location | None:

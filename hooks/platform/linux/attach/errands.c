@@ -87,6 +87,7 @@ EXPORTED int libtrace_run_errand(int kind) {
   if (kind == ERRAND_GIVE_UP) return give_up();
   if (!records_active() || !is_own_ticket(errand)) return REFUSED;
   if (kind == ERRAND_LEAVE) return leave();
-  adopt_thread(errand);
+  if (kind == ERRAND_RECORD_THREAD) record_thread(errand->registers);
+  else adopt_thread(errand);
   return DONE;
 }

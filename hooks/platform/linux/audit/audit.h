@@ -13,6 +13,6 @@ void audit_owned_callbacks(void);
 uptr key_destructor(uptr key);
 void threads_start(void);
 void audit_threads(void);
-bool thread_is_alive(uptr thread);
+uptr start_routine_of(uptr thread);
 
 #endif

@@ -25,7 +25,7 @@ void platform_start_audit(void) {
 void record_callback(const Call *call, ReferenceKind kind, uptr holder, uptr function) {
   Record record;
   const Library *library = function ? library_at(function) : NULL;
-  if (!library || !library->can_unload || !record_begin(&record, "callback")) return;
+  if (!library || !(library->can_unload || library->is_watched) || !record_begin(&record, "callback")) return;
   record_text(&record, "kind", reference_kind_name(kind));
   record_number(&record, "holder", holder);
   record_number(&record, "function", function);

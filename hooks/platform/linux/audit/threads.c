@@ -4,83 +4,9 @@
  */
 #include "audit.h"
 
-#define STARTED_CAPACITY 4096
 #define THREAD_FRAMES_WALKED 512
 #define LISTING_SIZE 4096
 #define TASK_FILE_SIZE 1024
-
-typedef struct {
-  volatile uptr routine; /* 0 in a free slot */
-  uptr argument;
-  volatile uptr thread; /* 0 until it runs */
-} StartedThread;
-
-typedef struct {
-  StartedThread *slots;
-  volatile uptr count;
-  uptr last_routine;
-} StartedThreads;
-static StartedThreads started_threads;
-uptr thread_routine_entry;
-
-void threads_start(void) {
-  if (!started_threads.slots) started_threads.slots = platform_reserve(STARTED_CAPACITY * sizeof(StartedThread));
-  started_threads.last_routine = 0;
-}
-
-bool thread_is_alive(uptr thread) { return SYSCALL(SYS_TGKILL, SYSCALL(SYS_GETPID), thread, 0) != -ESRCH; }
-
-static StartedThread *take_started_slot(uptr routine) {
-  for (uptr index = 0; started_threads.slots && index < STARTED_CAPACITY; index++) {
-    StartedThread *slot = &started_threads.slots[index];
-    uptr thread = slot->thread;
-    if (thread && !thread_is_alive(thread) && atomic_swap_if(&slot->thread, thread, 0) == thread)
-      slot->routine = routine;
-    else if (atomic_swap_if(&slot->routine, 0, routine) != 0) continue;
-    atomic_raise(&started_threads.count, index + 1);
-    return slot;
-  }
-  return NULL;
-}
-
-/* The new thread starts at an entry that notes its id, and then jumps to its routine. */
-void on_thread_create(Call *call) {
-  uptr routine = call->registers[RDX];
-  const Library *library = records_active() ? library_at(routine) : NULL;
-  StartedThread *slot = library && library->can_unload ? take_started_slot(routine) : NULL;
-  if (!slot) return;
-  slot->argument = call->registers[RCX];
-  if (routine != started_threads.last_routine) record_callback(call, THREAD, 0, routine);
-  started_threads.last_routine = routine;
-  call->registers[RDX] = thread_routine_entry;
-  call->registers[RCX] = (uptr)slot;
-}
-
-void on_thread_routine(Call *call) {
-  StartedThread *slot = (StartedThread *)call->registers[RDI];
-  call->destination = slot->routine;
-  call->registers[RDI] = slot->argument;
-  slot->thread = SYSCALL(SYS_GETTID);
-}
-
-/* A new thread may have the id of one that has ended. */
-void threads_forget_id(uptr thread) {
-  for (StartedThread *slot = started_threads.slots; slot < started_threads.slots + started_threads.count; slot++)
-    if (slot->thread == thread && atomic_swap_if(&slot->thread, thread, 0) == thread) slot->routine = 0;
-}
-
-/* For a thread that was started before the attach. */
-void threads_note_own_routine(uptr routine) {
-  threads_forget_id(SYSCALL(SYS_GETTID));
-  StartedThread *slot = take_started_slot(routine);
-  if (slot) slot->thread = SYSCALL(SYS_GETTID);
-}
-
-static uptr start_routine_of(uptr thread) {
-  for (StartedThread *slot = started_threads.slots; slot < started_threads.slots + started_threads.count; slot++)
-    if (slot->thread == thread) return slot->routine;
-  return 0;
-}
 
 static void read_task_file(uptr thread, const char *name, char *text) {
   char path[64];

@@ -13,6 +13,33 @@ static bool can_dangle(uptr function) {
   return library && library->can_unload;
 }
 
+static bool is_in_runtime(uptr function) {
+  const Library *library = library_at(function);
+  return library && library->is_watched;
+}
+
+void platform_count_pool(uptr routine, PoolCount *count) {
+  ThreadFacts facts;
+  for (Handle thread = next_other_thread(0), next; thread; thread = next) {
+    if (thread_id(thread) && thread_routine(thread) == routine &&
+        nt.NtQueryInformationThread(thread, 0, &facts, sizeof facts, NULL) >= 0) {
+      count->threads++;
+      count->cpus[0] |= facts.affinity;
+    }
+    next = next_other_thread(thread);
+    nt.NtClose(thread);
+  }
+  count->threads += thread_routine(THIS_THREAD) == routine;
+}
+
+void count_earlier_pools(void) {
+  for (Handle thread = next_other_thread(0), next; thread; thread = next) {
+    if (is_in_runtime(thread_routine(thread))) pool_has_grown(thread_routine(thread));
+    next = next_other_thread(thread);
+    nt.NtClose(thread);
+  }
+}
+
 /* A thread from _beginthreadex starts in the C runtime, and keeps its library loaded by itself. */
 PROBE(IN_NTDLL, Status, NtCreateThreadEx,
       (Handle * thread, u32 rights, void *attributes, Handle process, uptr routine, uptr argument, u32 flags,
@@ -21,8 +48,10 @@ PROBE(IN_NTDLL, Status, NtCreateThreadEx,
   if (is_followed && routine != last_routine && can_dangle(routine))
     record_callback(THREAD, 0, last_routine = routine, false);
   if (is_followed) references_check(); /* the new thread may get the id of one that has ended */
-  return ORIGINAL(NtCreateThreadEx)(thread, rights, attributes, process, routine, argument, flags, zero_bits,
-                                    stack_size, stack_limit, more_attributes);
+  Status status = ORIGINAL(NtCreateThreadEx)(thread, rights, attributes, process, routine, argument, flags, zero_bits,
+                                             stack_size, stack_limit, more_attributes);
+  if (is_followed && status >= 0 && is_in_runtime(routine)) pool_has_grown(routine);
+  return status;
 }
 
 /* Returns a place in an audited library, or 0. */
@@ -38,12 +67,11 @@ static uptr search_stack(Handle thread) {
 }
 
 static void audit_thread(Handle thread) {
-  enum { START_ADDRESS = 9 };
   Reference reference = {.kind = THREAD, .holder = thread_id(thread)};
   if (!reference.holder || nt.NtSuspendThread(thread, NULL) < 0) return;
   reference.target = search_stack(thread);
   nt.NtResumeThread(thread, NULL);
-  nt.NtQueryInformationThread(thread, START_ADDRESS, &reference.routine, sizeof reference.routine, NULL);
+  reference.routine = thread_routine(thread);
   /* One that has yet to start waits for the loader's lock, with nothing of the library on its stack. */
   if (!reference.target) reference.target = reference.routine;
   if (!can_dangle(reference.routine)) reference.routine = 0;

@@ -9,8 +9,10 @@ import psutil
 from libtrace import events
 from libtrace.capture.interface import AttachOptions, RunOptions, TraceOptions
 from libtrace.capture.linux import procfs
+from libtrace.capture.linux.cgroups import cpu_quota
 from libtrace.capture.linux.protocol import SETTINGS, ArrivalFlags
 from libtrace.capture.probe_writer import ProbeWriter
+from libtrace.capture.watchlist import watchlist
 from libtrace.errors import CannotTrace
 from libtrace.privacy import mask_arguments, readable, recorded_environment
 from libtrace.tracefile import TraceFile
@@ -50,6 +52,7 @@ class Admission:
             os.fsencode(os.path.realpath(trace.path)),
             bytes(self._recorder),
             b"\0".join(map(os.fsencode, options.keep_loaded)),
+            watchlist(with_routines=options.blas),
         )
 
     def write_probes(self, pid: int, sites: bytes) -> bytes:
@@ -95,6 +98,7 @@ def describe_start(process: psutil.Process, root: int, *, skipped: bool = False)
         ancestors = [parent.pid for parent in process.parents()]
         start.ancestors = tuple(ancestors[: ancestors.index(root) + 1] if root in ancestors else ())
         start.born = procfs.birth(process.pid)
+        start.cpu_quota = cpu_quota(Path(f"/proc/{process.pid}"))
         thread = psutil.Process(procfs.live_thread(process.pid))
         start.argv = tuple(mask_arguments(thread.cmdline()))
         start.cwd = readable(thread.cwd())

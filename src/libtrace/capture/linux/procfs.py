@@ -37,6 +37,11 @@ def zombie_status(pid: int) -> int | None:
     return int(_stat_field(pid, 52)) if _stat_field(pid, 3) == b"Z" else None
 
 
+def is_on_a_cpu(tid: int) -> bool:
+    """Or waiting for one."""
+    return _stat_field(tid, 3) == b"R"
+
+
 def has_ended(tid: int) -> bool:
     """Of one thread. It raises nothing, and nor do the functions below."""
     try:

@@ -1,7 +1,7 @@
 """One traced command, from its start to its end."""
 
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
 from libtrace import events
@@ -32,6 +32,10 @@ class LinuxCapture:
         except OSError as error:
             remedy = "libtrace needs /proc, and Unix sockets."
             raise CannotTrace(f"cannot set up tracing: {error}", remedy=remedy) from None
+        if options.timeout is not None:
+            from libtrace.capture.linux import tree
+
+            tree.adopt_orphans()
         signal_mask = signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED)
         self._command = command.Command(options.command, environment, signal_mask)
         self._signals = SignalForwarder(self._command.pid)
@@ -50,7 +54,31 @@ class LinuxCapture:
         self._probes.has_written.wait(HEAD_START_SECONDS)
 
     def wait(self, seconds: float) -> bool:
+        if self._options.timeout is not None:
+            from libtrace.capture.linux import tree
+
+            tree.reap_orphans([self._command.pid, *self._signals.helpers])
         return self._command.ended.wait(seconds)
+
+    @property
+    def interrupts(self) -> list[float]:
+        return self._signals.interrupts
+
+    def record_stacks(self, pids: Sequence[int], cause: str) -> None:
+        from libtrace.capture.diagnosis import begin_diagnosis
+        from libtrace.capture.linux import stalls, tree
+        from libtrace.capture.linux.attach.errands import Errands
+
+        begin_diagnosis(self._trace, cause, tree.descendants(self._signals.helpers), pids)
+        stalls.record_stacks(self._trace, Errands(self._ticket), list(pids), may_harm=cause == "timeout")
+
+    def end_all(self, pids: Sequence[int]) -> None:
+        from libtrace.capture.linux import tree
+
+        tree.kill_descendants(self._signals.helpers)
+        self._command.ended.wait(tree.DEATH_SECONDS)
+        for pid in set(pids) - {self._command.pid, *self.still_running(pids)}:
+            self._trace.append(events.Reaped(child=pid, signal=signal.SIGKILL))
 
     def still_running(self, pids: Iterable[int]) -> list[int]:
         return [pid for pid in pids if procfs.is_running(pid)]

@@ -29,6 +29,10 @@ class _Witness:
             quiet = subprocess.DEVNULL
             self._process = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/")
 
+    @property
+    def pids(self) -> list[int]:
+        return [self._process.pid] if self._process else []
+
     def pending(self) -> set[int]:
         if self._process is None:
             return set()
@@ -52,11 +56,14 @@ class SignalForwarder:
         self._stopped = False
         self._sent_to_all: set[int] = set()
         self._witness = _Witness()
+        self.interrupts: list[float] = []
         threading.Thread(target=self._forward, daemon=True).start()
 
     def _forward(self) -> None:
         while True:
             info = signal.sigwaitinfo(FORWARDED)
+            if info.si_signo == signal.SIGINT:
+                self.interrupts.append(time.monotonic())
             time.sleep(GROUP_DELIVERY_SECONDS)
             with self._lock, contextlib.suppress(OSError):
                 if self._stopped:
@@ -74,6 +81,12 @@ class SignalForwarder:
         to_all = info.si_signo in self._sent_to_all or (info.si_code == SI_KERNEL and info.si_signo in FROM_TERMINAL)
         self._sent_to_all.discard(info.si_signo)
         return to_all and os.getpgid(self._pid) == os.getpgrp()
+
+    @property
+    def helpers(self) -> list[int]:
+        """The children of libtrace that are no part of the command."""
+        with self._lock:
+            return self._witness.pids
 
     def stop(self) -> None:
         with self._lock:

@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING
 
 from libtrace import events, win32
 from libtrace.capture.interface import AttachOptions
+from libtrace.capture.watchlist import watchlist
 from libtrace.capture.windows import programs
 from libtrace.capture.windows.process import Process
 from libtrace.capture.windows.protocol import FILE_MESSAGE, MESSAGE, REFUSALS, SETTINGS, MessageKind
+from libtrace.capture.windows.stalls import StackTaker
 from libtrace.errors import CannotTrace
 from libtrace.privacy import readable
 
 if TYPE_CHECKING:
     from libtrace.capture.windows.host import Host
 
-NOT_RECORDED = SETTINGS.pack(0, 0, 0, 0, 0, b"")  # its recorder only reports the children
+NOT_RECORDED = SETTINGS.pack(0, 0, 0, 0, 0, b"", b"")  # its recorder only reports the children
 NEVER_STARTED = CannotTrace(
     "it ended before its own code could run",
     remedy="Windows may have failed to load a DLL that it is linked to. Start it without libtrace to see which.",
@@ -31,6 +33,7 @@ class Link:
         self.refusal: CannotTrace | None = None
         self.is_listed = False  # in the trace
         self.has_python = False
+        self.stack_taker: StackTaker | None = None
         self._host, self._parent = host, parent
         self.has_arrived = self._is_reaped = False
         self._lock = threading.Lock()
@@ -136,11 +139,21 @@ class Link:
             return NOT_RECORDED
         self._list()
         options, trace = self._host.options, self._host.trace
+        if options.timeout is not None:
+            self.prepare_stack_taker()
         patterns = (pattern.replace("\\", "/").encode(errors="replace").lower() for pattern in options.keep_loaded)
         return SETTINGS.pack(
             *(win32.duplicate(handle, into=self.process.handle) for handle in (trace.file.appender, trace.file.mutex)),
             *(trace.origin, options.quarantine, isinstance(options, AttachOptions), b"\0".join(patterns)),
+            watchlist(with_routines=False),
         )
+
+    def prepare_stack_taker(self) -> None:
+        with contextlib.suppress(OSError):
+            if self.recorder and not self.stack_taker:
+                self.stack_taker = StackTaker(
+                    self.process, self.recorder + self._host.image.symbols["recorder_record_threads"]
+                )
 
     def _follow_child(self, process_handle: int, thread_handle: int) -> None:
         """This process waits meanwhile, in CreateProcess. The handles are its own."""

@@ -30,6 +30,7 @@ class Errand(enum.IntEnum):
     ADOPT_THREAD = 3
     LEAVE = 4
     GIVE_UP = 5
+    RECORD_THREAD = 6
 
 
 class Outcome(enum.IntEnum):

@@ -1,0 +1,95 @@
+/* Remembers the start routine of each thread that a library starts, for the audit and for the count of a pool. */
+#include "audit.h"
+
+#define STARTED_CAPACITY 4096
+
+typedef struct {
+  volatile uptr routine; /* 0 in a free slot */
+  uptr argument;
+  volatile uptr thread; /* 0 until it runs */
+} StartedThread;
+
+typedef struct {
+  StartedThread *slots;
+  volatile uptr count;
+  uptr last_routine;
+} StartedThreads;
+static StartedThreads started_threads;
+uptr thread_routine_entry;
+
+void threads_start(void) {
+  if (!started_threads.slots) started_threads.slots = platform_reserve(STARTED_CAPACITY * sizeof(StartedThread));
+  started_threads.last_routine = 0;
+}
+
+bool thread_is_alive(uptr thread) { return SYSCALL(SYS_TGKILL, SYSCALL(SYS_GETPID), thread, 0) != -ESRCH; }
+
+static StartedThread *take_started_slot(uptr routine) {
+  for (uptr index = 0; started_threads.slots && index < STARTED_CAPACITY; index++) {
+    StartedThread *slot = &started_threads.slots[index];
+    uptr thread = slot->thread;
+    if (thread && !thread_is_alive(thread) && atomic_swap_if(&slot->thread, thread, 0) == thread)
+      slot->routine = routine;
+    else if (atomic_swap_if(&slot->routine, 0, routine) != 0) continue;
+    atomic_raise(&started_threads.count, index + 1);
+    return slot;
+  }
+  return NULL;
+}
+
+/* The new thread starts at an entry that notes its id, and then jumps to its routine. */
+void on_thread_create(Call *call) {
+  uptr routine = call->registers[RDX];
+  const Library *library = records_active() ? library_at(routine) : NULL;
+  StartedThread *slot = library && (library->can_unload || library->is_watched) ? take_started_slot(routine) : NULL;
+  if (!slot) return;
+  slot->argument = call->registers[RCX];
+  if (routine != started_threads.last_routine) record_callback(call, THREAD, 0, routine);
+  started_threads.last_routine = routine;
+  call->registers[RDX] = thread_routine_entry;
+  call->registers[RCX] = (uptr)slot;
+}
+
+void on_thread_routine(Call *call) {
+  StartedThread *slot = (StartedThread *)call->registers[RDI];
+  call->destination = slot->routine;
+  call->registers[RDI] = slot->argument;
+  slot->thread = SYSCALL(SYS_GETTID);
+  pool_has_grown(call->destination);
+}
+
+/* A new thread may have the id of one that has ended. */
+void threads_forget_id(uptr thread) {
+  for (StartedThread *slot = started_threads.slots; slot < started_threads.slots + started_threads.count; slot++)
+    if (slot->thread == thread && atomic_swap_if(&slot->thread, thread, 0) == thread) slot->routine = 0;
+}
+
+/* For a thread that was started before the attach. */
+void threads_note_own_routine(uptr routine) {
+  threads_forget_id(SYSCALL(SYS_GETTID));
+  StartedThread *slot = take_started_slot(routine);
+  if (slot) slot->thread = SYSCALL(SYS_GETTID);
+  pool_has_grown(routine);
+}
+
+uptr start_routine_of(uptr thread) {
+  for (StartedThread *slot = started_threads.slots; slot < started_threads.slots + started_threads.count; slot++)
+    if (slot->thread == thread) return slot->routine;
+  return 0;
+}
+
+static void add_cpus_of(uptr thread, PoolCount *count) {
+  u64 cpus[CPU_WORDS];
+  i64 size = SYSCALL(SYS_SCHED_GETAFFINITY, thread, sizeof cpus, cpus);
+  for (i64 word = 0; word < size / 8; word++) count->cpus[word] |= cpus[word];
+}
+
+void platform_count_pool(uptr routine, PoolCount *count) {
+  add_cpus_of(own_pid, count);
+  for (StartedThread *slot = started_threads.slots; slot < started_threads.slots + started_threads.count; slot++) {
+    uptr thread = slot->thread;
+    if (slot->routine != routine || !thread || SYSCALL(SYS_TGKILL, own_pid, thread, 0) == -ESRCH) continue;
+    count->threads++;
+    add_cpus_of(thread, count);
+  }
+}

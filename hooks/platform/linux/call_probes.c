@@ -1,0 +1,81 @@
+/* --blas: probes the watched routines of each runtime, as it is loaded and before any of its code has run. */
+#include "linux.h"
+
+#define PROBED_BITS 12
+#define PROBED_CAPACITY (1 << PROBED_BITS)
+#define REGISTER_ARGUMENTS 6
+#define ROUTINE_COUNT COUNT(settings.watched.routines)
+
+typedef struct {
+  volatile uptr original; /* 0 in a free slot */
+  uptr function;
+  const WatchedRoutine *routine;
+} ProbedRoutine;
+static ProbedRoutine probed[PROBED_CAPACITY];
+static int probed_count;
+
+uptr thread_pointer(void) {
+  uptr pointer;
+  __asm__("mov %%fs:0, %0" : "=r"(pointer));
+  return pointer;
+}
+
+/* Its place, or the free one where it belongs. */
+static ProbedRoutine *find_probed(uptr original) {
+  uptr index = original * 0x9e3779b97f4a7c15ull >> (64 - PROBED_BITS);
+  while (probed[index].original && probed[index].original != original) index = (index + 1) % PROBED_CAPACITY;
+  return &probed[index];
+}
+
+/* clang-format off */
+#define ALL_ARGUMENTS(T) T a, T b, T c, T d, T e, T f, T g, T h, T i, T j, T k, T l, T m, T n, T o, T p
+/* clang-format on */
+
+/* The recorder is built without vector registers, so the scalars in those pass through. */
+static uptr call_and_end(ALL_ARGUMENTS(uptr)) {
+  CallInFlight *call = call_in_flight(thread_pointer());
+  uptr result = ((uptr (*)(ALL_ARGUMENTS(uptr)))call->original)(ALL_ARGUMENTS());
+  call_end(call);
+  return result;
+}
+
+static void on_watched_call(Call *call) {
+  static const int IN_REGISTERS[REGISTER_ARGUMENTS] = {RDI, RSI, RDX, RCX, R8, R9};
+  const ProbedRoutine *entry = find_probed(call->destination);
+  const uptr *stack = &call->return_address + 1;
+  CallInFlight *kept = entry->original ? call_begin(thread_pointer(), (uptr)stack) : NULL;
+  if (!kept) return;
+  for (int index = 0; index < CALL_ARGUMENTS; index++)
+    kept->arguments[index] = index < REGISTER_ARGUMENTS ? call->registers[IN_REGISTERS[index]] : *stack++;
+  kept->function = entry->function;
+  kept->original = entry->original;
+  kept->python_thread = python_thread();
+  kept->routine = entry->routine;
+  call->destination = (uptr)call_and_end;
+}
+
+static void probe_routines_of(const Library *library) {
+  static uptr targets[ROUTINE_COUNT], originals[ROUTINE_COUNT];
+  static const WatchedRoutine *routines[ROUTINE_COUNT];
+  int count = 0;
+  for (const WatchedRoutine *routine = settings.watched.routines; routine->name[0]; routine++) {
+    int alias = 0;
+    targets[count] = elf_export(library->map, routine->name);
+    while (targets[alias] != targets[count]) alias++;
+    if (alias == count && library_has_code_at(targets[count])) routines[count++] = routine;
+  }
+  if (probed_count + count > PROBED_CAPACITY / 2) return;
+  probed_count += count;
+  probes_install_optional(targets, count, on_watched_call, originals);
+  for (int index = 0; index < count; index++)
+    if (originals[index])
+      *find_probed(originals[index]) = (ProbedRoutine){originals[index], targets[index], routines[index]};
+}
+
+void call_probes_install(void) {
+  for (Library *library = libraries.slots; library < libraries.slots + libraries.count; library++) {
+    if (!library->map || !library->is_watched || library->has_call_probes) continue;
+    library->has_call_probes = true;
+    probe_routines_of(library);
+  }
+}

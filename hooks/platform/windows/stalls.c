@@ -1,0 +1,49 @@
+/* Records where every thread is, when the host takes the run to be hung. */
+#include "win.h"
+
+#define THREAD_FRAMES_RECORDED 96
+#define LOCAL_SLOTS 64
+
+/* Python keeps each thread's state in one of its local slots. */
+static uptr python_thread_of(Handle thread) {
+  ThreadFacts facts;
+  uptr slots[LOCAL_SLOTS];
+  if (nt.NtQueryInformationThread(thread, 0, &facts, sizeof facts, NULL) < 0 ||
+      !platform_read(facts.environment_block + TEB_LOCAL_SLOTS, slots, sizeof slots))
+    return 0;
+  return python_thread_among(slots, LOCAL_SLOTS);
+}
+
+/* The record is written once the thread runs again, as it may hold the trace's mutex. */
+static void record_other_thread(Handle thread, u8 *context_memory) {
+  Record record;
+  StackWalk walk;
+  if (!thread_id(thread) || !record_begin(&record, "thread")) return;
+  record_number(&record, "thread", thread_id(thread));
+  bool is_suspended = nt.NtSuspendThread(thread, NULL) >= 0;
+  const Context *context = is_suspended ? thread_context(thread, context_memory) : NULL;
+  if (context) {
+    registers_from_context(walk.registers, context);
+    walk_begin(&walk, record.scratch, true, false);
+    record_walk(&record, &walk, THREAD_FRAMES_RECORDED);
+    record_python_stack_of(&record, python_thread_of(thread));
+  }
+  if (is_suspended) nt.NtResumeThread(thread, NULL);
+  record_end(&record);
+}
+
+/*
+ * The host calls it on a new thread. None can start once the loader is deadlocked, so under --timeout the host starts
+ * it with the program, and has it wait for `event`.
+ */
+int recorder_record_threads(Handle event) {
+  if (event) nt.NtWaitForSingleObject(event, false, NULL);
+  u8 *context_memory = platform_reserve(CONTEXT_SIZE);
+  for (Handle thread = context_memory ? next_other_thread(0) : 0, next; thread; thread = next) {
+    if (thread_routine(thread) != (uptr)recorder_record_threads) record_other_thread(thread, context_memory);
+    next = next_other_thread(thread);
+    nt.NtClose(thread);
+  }
+  if (context_memory) platform_unblock_range((uptr)context_memory, 0);
+  return 0;
+}

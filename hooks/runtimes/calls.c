@@ -1,0 +1,73 @@
+/*
+ * --blas: keeps each thread's call of a watched routine, and records them all at a fault, since it often strikes a
+ * worker whose stack does not show the call. `thread` is any number that tells threads apart without a system call.
+ */
+#include "runtimes.h"
+
+#define CALL_SLOT_BITS 10
+#define CALL_SLOTS (1 << CALL_SLOT_BITS)
+#define CALL_SLOTS_TRIED 8
+
+static CallInFlight calls[CALL_SLOTS];
+static volatile bool calls_were_made;
+
+static CallInFlight *call_slot(uptr thread, int attempt) {
+  return &calls[((thread * 0x9e3779b97f4a7c15ull >> (64 - CALL_SLOT_BITS)) + attempt) % CALL_SLOTS];
+}
+
+CallInFlight *call_in_flight(uptr thread) {
+  for (int attempt = 0; attempt < CALL_SLOTS_TRIED; attempt++)
+    if (call_slot(thread, attempt)->thread == thread) return call_slot(thread, attempt);
+  return NULL;
+}
+
+/* NULL if there is no room, or inside another call: the outermost is the one that the program made. */
+CallInFlight *call_begin(uptr thread, uptr frame) {
+  CallInFlight *call = call_in_flight(thread);
+  if (call && frame < call->frame) return NULL; /* otherwise a longjmp or an exception has left that one */
+  for (int attempt = 0; !call && attempt < CALL_SLOTS_TRIED; attempt++)
+    if (atomic_swap_if(&call_slot(thread, attempt)->thread, 0, thread) == 0) call = call_slot(thread, attempt);
+  if (!call) return NULL;
+  if (!calls_were_made) calls_were_made = true;
+  call->routine = NULL;
+  call->frame = frame;
+  return call;
+}
+
+void call_end(CallInFlight *call) {
+  call->routine = NULL;
+  call->thread = 0;
+}
+
+/* After a fork, the other threads are gone. */
+void calls_forget_others(uptr thread) {
+  for (int index = 0; calls_were_made && index < CALL_SLOTS; index++)
+    if (calls[index].thread && calls[index].thread != thread) call_end(&calls[index]);
+}
+
+static void record_call(const CallInFlight *call, const WatchedRoutine *routine, bool is_own) {
+  Record record;
+  if (!record_begin(&record, "call")) return;
+  record_text(&record, "name", routine->name);
+  record_number(&record, "function", call->function);
+  record_flag(&record, "own", is_own);
+  record_open(&record, "arguments", '[');
+  for (int index = 0; index < CALL_ARGUMENTS; index++) {
+    uptr value = call->arguments[index], pointer = value;
+    /* A letter or a 32-bit number may be the last thing in its page. */
+    for (uptr size = 8; (routine->by_reference >> index & 1) && size; size /= 2)
+      if (value = 0, platform_read(pointer, &value, size)) break;
+    record_number(&record, NULL, value);
+  }
+  record_close(&record, ']');
+  record_python_stack_of(&record, call->python_thread);
+  if (call->routine == routine) record_end(&record);
+  else record_drop(&record);
+}
+
+void record_calls_in_flight(uptr faulting_thread) {
+  for (int index = 0; calls_were_made && index < CALL_SLOTS; index++) {
+    const WatchedRoutine *routine = calls[index].routine;
+    if (routine) record_call(&calls[index], routine, calls[index].thread == faulting_thread);
+  }
+}

@@ -1,0 +1,61 @@
+"""The constant data of a library, where a runtime keeps its version. None of its code is run."""
+
+import contextlib
+import mmap
+import re
+import struct
+from typing import Any, BinaryIO
+
+from elftools.elf.elffile import ELFFile
+
+FIXED_FILE_INFO = re.compile(rb"\xbd\x04\xef\xfe....(.{8})", re.DOTALL)
+# How mkl_serv_get_version fills in the year, a zero and the update: from two immediates, or from one vector.
+_MKL_IMMEDIATES = re.compile(rb"\xc7\x07(..\0\0).{0,8}\xc7\x47\x08(.\0\0\0)", re.DOTALL)
+_MKL_VECTOR = re.compile(rb"\x0f\x28\x05(....)", re.DOTALL)
+
+
+def _pe_sections(stream: BinaryIO, *names: bytes) -> bytes:
+    import pefile
+
+    with contextlib.suppress(pefile.PEFormatError), mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        pe: Any = pefile.PE(data=content, fast_load=True)
+        return b"".join(section.get_data() for section in pe.sections if section.Name.rstrip(b"\0") in names)
+    return b""
+
+
+class Constants:
+    """Raises one of `elf.DAMAGED` for a file that cannot be read."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._elf: Any = None
+        if stream.read(2) == b"MZ":
+            self.data = _pe_sections(stream, b".rdata", b".rsrc")
+            return
+        self._elf = ELFFile(stream)
+        sections = map(self._elf.get_section_by_name, (".rodata", ".dynstr"))
+        self.data = b"".join(section.data() for section in sections if section)
+
+    def file_version(self) -> str | None:
+        """Of a Windows library."""
+        if self._elf or not (found := FIXED_FILE_INFO.search(self.data)):
+            return None
+        return "{1}.{0}.{3}.{2}".format(*struct.unpack("<4H", found[1]))
+
+    def _read(self, address: int, size: int) -> bytes:
+        self._elf.stream.seek(next(self._elf.address_offsets(address), 0))
+        return bytes(self._elf.stream.read(size))
+
+    def mkl_release(self) -> str | None:
+        """Such as 2024.2, which MKL has only as numbers."""
+        tables = self._elf.iter_sections("SHT_GNU_HASH") if self._elf else ()
+        if not (symbol := next((table.get_symbol("mkl_serv_get_version") for table in tables), None)):
+            return None
+        start = symbol["st_value"]
+        code, year, update = self._read(start, 64), 0, 0
+        if found := _MKL_IMMEDIATES.search(code):
+            year, update = struct.unpack("<2i", found[1] + found[2])
+        elif found := _MKL_VECTOR.search(code):
+            year, update = struct.unpack(
+                "<i4xi", self._read(start + found.end() + struct.unpack("<i", found[1])[0], 12)
+            )
+        return f"{year}.{update}" if 2017 <= year < 2100 and 0 <= update < 20 else None

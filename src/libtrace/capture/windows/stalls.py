@@ -1,0 +1,48 @@
+"""Has a process record the stacks of its threads. hooks/platform/windows/stalls.c is the other side."""
+
+import contextlib
+import time
+
+import psutil
+
+from libtrace import events, win32
+from libtrace.capture.windows.process import Process
+
+SAMPLE_SECONDS = 0.1
+
+
+class StackTaker:
+    """A thread in the process, which waits until it is needed, and serves once."""
+
+    def __init__(self, process: Process, function: int) -> None:
+        self._event = win32.call("CreateEventW", None, False, False, None, wide=True)
+        self._thread = process.call_on_new_thread(function, win32.duplicate(self._event, into=process.handle))
+        self.thread_id = win32.call_unchecked("GetThreadId", self._thread)
+
+    def __del__(self) -> None:
+        for handle in vars(self).get("_event"), vars(self).get("_thread"):
+            win32.close(handle or 0)
+
+    def take(self, seconds: float) -> bool:
+        win32.call("SetEvent", self._event)
+        return win32.wait(self._thread, seconds)
+
+
+def _thread_times(pid: int) -> dict[int, float]:
+    with contextlib.suppress(psutil.Error, OSError):
+        return {thread.id: thread.user_time + thread.system_time for thread in psutil.Process(pid).threads()}
+    return {}
+
+
+def describe_stalls(own_threads: dict[int, int | None]) -> list[events.Stall]:
+    """Takes libtrace's own thread in each process, by pid. A thread counts as running if it uses a CPU meanwhile."""
+    before = {pid: _thread_times(pid) for pid in own_threads}
+    time.sleep(SAMPLE_SECONDS)
+    stalls = []
+    for pid, own in own_threads.items():
+        times = {thread: used for thread, used in _thread_times(pid).items() if thread != own}
+        running = (
+            thread for thread, used in times.items() if used - before[pid].get(thread, used) > SAMPLE_SECONDS / 5
+        )
+        stalls.append(events.Stall(pid=pid, threads=tuple(times), running=tuple(running)))
+    return stalls

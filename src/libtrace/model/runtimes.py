@@ -1,0 +1,136 @@
+"""The BLAS and OpenMP runtimes among a program's libraries."""
+
+import re
+from dataclasses import dataclass, field
+
+from libtrace import events
+from libtrace.model.image import Image
+from libtrace.model.run import Run
+from libtrace.model.threads import LostPool, Pool, VariableChange
+from libtrace.model.types import Lifetime, Location
+from libtrace.paths import file_name
+from libtrace.runtimes import INTEL, LLVM, MKL, VENDORS, Vendor, variables_read_by, vendors_with
+
+
+@dataclass(eq=False)
+class Runtime:
+    vendor: Vendor
+    library: Lifetime
+    image: Image
+    facts: events.RuntimeFacts
+    helpers: list[Lifetime] = field(default_factory=list)  # further libraries of the same runtime
+    pools: list[Pool] = field(default_factory=list)
+    lost_pools: list[LostPool] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        if self.vendor.kind == "openmp":
+            return f"{self.vendor.name} OpenMP"
+        return self.vendor.name or "a BLAS"
+
+    @property
+    def is_whole_library(self) -> bool:
+        """False where it may be linked into one that has other code too."""
+        return any(self.vendor.owns_file(name) for name in (self.library.name, file_name(self.library.path or "")))
+
+    @property
+    def sizes(self) -> list[tuple[int, int]]:
+        """How many threads it had started, from each time on."""
+        times = sorted({time for pool in self.pools for time, _ in pool.sizes})
+        return [(time, sum(pool.size_at(time) for pool in self.pools)) for time in times]
+
+    @property
+    def threads(self) -> int:
+        """The most at one time. The thread that calls it works too, and is not counted."""
+        return max((size for _, size in self.sizes), default=0)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return variables_read_by(self.vendor, self.facts.banner)
+
+    @property
+    def read_time(self) -> int | None:
+        """By when it had read its variables, if that is known."""
+        return self.library.load_time if self.vendor.reads_at_load else next((time for time, _ in self.sizes), None)
+
+    @property
+    def later_changes(self) -> list[VariableChange]:
+        return [change for change in self.image.variable_changes if change.moment.time > self.library.load_time]
+
+    @property
+    def limits(self) -> dict[str, str]:
+        """Every thread limit that was set when it read its own."""
+        values: dict[str, str | None] = dict(self.library.variables or {})
+        read_time = self.read_time
+        values.update(
+            (name, value) for name, value, moment in self.later_changes if read_time is None or moment.time < read_time
+        )
+        return {name: value for name, value in values.items() if value}
+
+    def is_in(self, library: Lifetime | None) -> bool:
+        """A forked child has its own copy of each lifetime."""
+        return library is not None and any(
+            (library.start, library.load_time) == (own.start, own.load_time) for own in (self.library, *self.helpers)
+        )
+
+
+def _facts(run: Run, vendor: Vendor, libraries: list[Lifetime]) -> events.RuntimeFacts:
+    found = [facts for library in libraries if (facts := run.runtime_facts.get((library.file, vendor.kind)))]
+    return next((facts for facts in found if facts.version), next(iter(found), events.RuntimeFacts()))
+
+
+def _is_worker(run: Run, vendor: Vendor, routine: Location) -> bool:
+    symbol = run.symbol(routine)
+    return bool(vendor.worker and symbol and re.match(vendor.worker, symbol.name or ""))
+
+
+def _owns_pool(run: Run, runtime: Runtime, routine: Location) -> bool:
+    if runtime.vendor.worker is None or not runtime.is_in(routine.library):
+        return False
+    symbol = run.symbol(routine)
+    return runtime.is_whole_library or not (symbol and symbol.name) or _is_worker(run, runtime.vendor, routine)
+
+
+def _vendors_in(run: Run, image: Image, library: Lifetime) -> list[Vendor]:
+    """One that is linked in with its symbols hidden shows only by the name of its threads' routine."""
+    vendors = vendors_with(library.exports)
+    pools: list[Pool | LostPool] = [*image.pools.values(), *image.lost_pools]
+    for pool in (pool for pool in pools if pool.routine.library and pool.routine.library.start == library.start):
+        hidden = next((vendor for vendor in VENDORS if _is_worker(run, vendor, pool.routine)), None)
+        if hidden and pool.routine.library and pool.routine.library.load_time == library.load_time:
+            vendors = [vendor for vendor in vendors if vendor.name or vendor.kind != hidden.kind]
+            vendors += [hidden] * all(vendor.kind != hidden.kind for vendor in vendors)
+    return vendors
+
+
+def runtimes_of(run: Run, image: Image) -> list[Runtime]:
+    """In the order of their loads."""
+    runtimes: list[Runtime] = []
+    for library in (library for library in image.lifetimes if not library.rolled_back):
+        for vendor in _vendors_in(run, image, library):
+            runtime = Runtime(vendor, library, image, events.RuntimeFacts())
+            if vendor is MKL and runtime.is_whole_library:  # several of its libraries have the exports
+                runtime.helpers = _libraries_beside(image, library, MKL)
+                if any(earlier.vendor is MKL and earlier.is_in(library) for earlier in runtimes):
+                    continue
+            runtime.facts = _facts(run, vendor, [library, *runtime.helpers])
+            if vendor is LLVM and _is_intel(library, runtime.facts.banner):
+                runtime.vendor = INTEL
+            runtime.pools = [pool for pool in image.pools.values() if _owns_pool(run, runtime, pool.routine)]
+            runtime.lost_pools = [pool for pool in image.lost_pools if _owns_pool(run, runtime, pool.routine)]
+            runtimes.append(runtime)
+    return runtimes
+
+
+def _is_intel(library: Lifetime, banner: str | None) -> bool:
+    return "Intel" in banner if banner else INTEL.owns_file(file_name(library.path or library.name))
+
+
+def _libraries_beside(image: Image, library: Lifetime, vendor: Vendor) -> list[Lifetime]:
+    def folder(each: Lifetime) -> str:
+        return (each.path or "").removesuffix(file_name(each.path or ""))
+
+    others = (other for other in image.lifetimes if other is not library and not other.rolled_back)
+    return [
+        other for other in others if vendor.owns_file(file_name(other.path or "")) and folder(other) == folder(library)
+    ]

@@ -1,0 +1,71 @@
+"""Pools of threads, the variables that limit them, and where each thread was when a run hung."""
+
+import contextlib
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from libtrace import events
+from libtrace.model.types import Location, Moment
+
+
+@dataclass(eq=False, slots=True)
+class Pool:
+    """The threads that run one start routine."""
+
+    routine: Location
+    started: Moment | None
+    sizes: list[tuple[int, int]] = field(default_factory=list)  # from each time on
+    cpus: int = 0  # a mask
+
+    def resize(self, event: events.PoolSize) -> None:
+        if event.recount or event.threads > self.size_at(None):  # threads that start together write in any order
+            self.sizes.append((event.t, event.threads))
+        with contextlib.suppress(ValueError):
+            self.cpus |= int.from_bytes(bytes.fromhex(event.cpus), "little")
+
+    def size_at(self, time: int | None) -> int:
+        return next((size for since, size in reversed(self.sizes) if time is None or since <= time), 0)
+
+    def lost_at(self, time: int) -> "LostPool | None":
+        threads = self.size_at(time)
+        return LostPool(self.routine, threads, self.started, self.sizes[0][0]) if threads else None
+
+
+class LostPool(NamedTuple):
+    """Threads that a child's copy of a runtime believes in."""
+
+    routine: Location
+    threads: int
+    started: Moment | None
+    time: int  # of its start
+
+
+class VariableChange(NamedTuple):
+    name: str
+    value: str | None
+    moment: Moment
+
+
+class BlasCall(NamedTuple):
+    event: events.CallInFlight
+    function: Location
+    moment: Moment
+
+
+@dataclass(eq=False, slots=True)
+class ThreadState:
+    id: int
+    is_running: bool
+    moment: Moment | None = None  # None where its stack could not be read
+    lock: Location | None = None
+    waits_for: int | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Stall:
+    """A process, at the last time that the run was taken to be hung."""
+
+    time: int
+    diagnosis: events.Diagnosis
+    threads: dict[int, ThreadState]
+    obstacle: str | None

@@ -1,0 +1,53 @@
+"""Words for where a thread of a hung run is."""
+
+import itertools
+
+from libtrace.findings import Detail, Finding
+from libtrace.model import Location, Process, Run
+from libtrace.model.threads import ThreadState
+from libtrace.paths import file_name
+from libtrace.rules import describe
+from libtrace.rules.runtime_words import step_at
+
+
+def system_frames(thread: ThreadState) -> list[Location]:
+    """The innermost ones, up to the code that called the system."""
+    return list(itertools.takewhile(lambda frame: frame.is_system, thread.moment.native if thread.moment else ()))
+
+
+def is_main(process: Process, thread: ThreadState) -> bool:
+    return thread.id == (process.main_thread or process.pid)
+
+
+def whereabouts(run: Run, thread: ThreadState) -> str:
+    """`waits in pthread_join, called by init in libeager.so, at train.py:12`."""
+    if thread.moment is None:
+        return f"{'runs' if thread.is_running else 'waits'} at an unknown place"
+    system = system_frames(thread)
+    caller = next(iter(thread.moment.native[len(system) :]), None)
+    names = [name for frame in system if (name := describe.symbol_name(run, frame))]
+    places = names[-1:] if caller else names[:1]
+    if caller and not (thread.moment.python and (describe.is_interpreter(caller) or describe.is_bridge(caller))):
+        places.append(describe.code(run, caller))
+    words = ["runs" if thread.is_running else "waits"]
+    words += [f"for thread {thread.waits_for}"] if thread.waits_for else []
+    words += [f"in {', called by '.join(places)}"] if places else []
+    frames = thread.moment.user_frames or thread.moment.python
+    if not frames:
+        return " ".join(words)
+    innermost = thread.moment.python[0]
+    under = "" if innermost is frames[0] else f" ({innermost.function} in {file_name(innermost.path)})"
+    return f"{' '.join(words)}{',' * bool(places)} at {describe.short_line(run, frames[0])}{under}"
+
+
+def add_wait(finding: Finding, run: Run, process: Process, thread: ThreadState, *, says_where: bool = True) -> Finding:
+    """What every finding about a stuck thread says."""
+    finding.thread = thread.id
+    if moment := thread.moment:
+        finding.time, finding.phase = describe.seconds(moment.time), moment.phase
+        finding.native_stack = [describe.native_frame(run, frame) for frame in moment.native]
+        finding.python_stack = [describe.python_line(run, frame) for frame in moment.python]
+        finding.history.append(step_at(run, "hung", moment, moment.time))
+    if says_where:
+        finding.details.append(Detail("thread", f"{thread.id} {whereabouts(run, thread)}"))
+    return finding
