@@ -46,6 +46,8 @@ static uptr called_address(uptr return_address, const uptr *registers) {
   if (!platform_read(return_address - sizeof code, code, sizeof code)) return 0;
   if (code[4] == 0xff && (code[5] & 0xf8) == 0xd0)
     return registers[register_by_encoding((code[5] & 7) + 8 * (code[3] == 0x41))];
+  if (code[3] == 0xff && code[4] == 0x55)
+    return read_pointer(registers[RBP] + (signed char)code[5]); /* as libffi does */
   uptr relative = return_address + *(int *)(code + 2);
   if (code[0] == 0xff && code[1] == 0x15) return read_pointer(relative);
   return code[1] == 0xe8 ? follow_import_stub(relative) : 0;

@@ -61,6 +61,7 @@ void audit_variables(uptr start, uptr end, bool are_accidents);
 void platform_start_audit(void);
 void platform_audit_callbacks(void);                                  /* and threads */
 void platform_audit_data(const Library *library, bool are_accidents); /* gives its variables to audit_variables */
+bool platform_may_point_to(const Library *library, uptr value);       /* false for what is more likely a plain number */
 bool platform_still_holds(const Reference *reference, ReferenceKind kind);
 bool platform_owns_memory(void); /* false in a child that borrows its parent's */
 

@@ -21,7 +21,7 @@ static bool search_block(uptr start, uptr size, bool are_accidents) {
     const Library *library = audited_library_at(*word);
     uptr slot = start + 8 * (word - copy);
     Reference reference = {.kind = GLOBAL, .holder = slot, .target = *word, .slot = slot, .is_accident = are_accidents};
-    if (library && !is_bookkeeping(library, *word)) reference_add(&reference);
+    if (library && !is_bookkeeping(library, *word) && platform_may_point_to(library, *word)) reference_add(&reference);
   }
   return true;
 }

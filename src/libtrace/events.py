@@ -303,8 +303,8 @@ class Fault(StackEvent, tag="fault"):
 class FaultOutcome(ProcessEvent, tag="fault-outcome"):
     """How far this thread's last fault has come in Windows' search for a handler."""
 
-    outcome: str = ""  # passed-on, by the vectored handlers; unhandled; or resumed, by the last filter
-    catcher: int | None = None  # a place in the first frame that may catch it
+    outcome: str = ""  # passed-on, by the vectored handlers; caught, by a frame; unhandled; or resumed after all
+    catcher: int | None = None  # where the program goes on, unless that is within the system's own call
 
 
 class Variable(StackEvent, tag="variable"):
@@ -333,7 +333,7 @@ class CallInFlight(StackEvent, tag="call"):
 
 
 class Stall(ProcessEvent, tag="stall"):
-    """The threads of a process at a diagnosis."""
+    """The threads of a process at a diagnosis. A second one adds what kept their stacks from being read."""
 
     threads: tuple[int, ...] = ()
     running: tuple[int, ...] = ()

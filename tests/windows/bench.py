@@ -1,6 +1,7 @@
 """What the Windows tests run on: Windows itself, or else Wine with the real Windows builds of CPython and Frida."""
 
 import contextlib
+import ctypes
 import hashlib
 import importlib.metadata
 import os
@@ -16,6 +17,7 @@ from packaging.requirements import Requirement
 IS_NATIVE = sys.platform == "win32"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "libtrace-tests"
 PYTHON_VERSION = "3.11"
+NO_DIALOGS = 0x8003
 GCC, GXX = "x86_64-w64-mingw32-gcc", "x86_64-w64-mingw32-g++"
 TOOLS = {GXX: "mingw-w64 (g++-mingw-w64-x86-64-win32)"}
 if not IS_NATIVE:
@@ -77,6 +79,7 @@ class NativeBench:
 
     def __init__(self):
         self.environment = dict(os.environ)
+        ctypes.windll.kernel32.SetErrorMode(NO_DIALOGS)  # every program inherits it
 
     @staticmethod
     def path(path):

@@ -129,6 +129,12 @@ class WindowsLab(Lab):
         self._stack.callback(process.kill)
         return Running(process)
 
+    def microsofts_library(self, name):
+        """Its path: conda puts them beside Python, and Windows has them in System32."""
+        folders = "sys.base_prefix, os.environ['SYSTEMROOT'] + '/System32'"
+        source = f"print(next(path for folder in ({folders}) if os.path.exists(path := f'{{folder}}/{name}')))"
+        return self.run(self.interpreter, self.script(source)).stdout.strip()
+
     def target(self, source):
         """An untraced script, at its first pause."""
         return self.spawn(self.interpreter, self.path(self.script(source))).await_pause()

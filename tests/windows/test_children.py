@@ -102,3 +102,16 @@ def test_program_that_lacks_a_dll_is_told_of(lab, kernel):
     run = lab.traced(lab.path(program))
     assert (run.root.exit, run.root.traced, run.finding.cause) == (0xC0000135, False, "untraced")
     assert "STATUS_DLL_NOT_FOUND" in run.stderr
+
+
+def test_child_that_starts_as_the_command_ends(lab):
+    run = lab.python('os.execv(sys.executable, ["python", "-c", "pass"])')
+    assert ([process.traced for process in run.report.processes], run.report.findings) == ([True, True], [])
+
+
+def test_crash_of_a_program_that_is_not_followed_is_told_of(lab):
+    lab.compile("job.exe", "int main(void) { return *(volatile int *)8; }")
+    run = lab.traced("cmd", "/c", "job")
+    assert [(finding.rule, finding.processes) for finding in run.report.findings] == [
+        (rule, [run.report.processes[1].id]) for rule in ("crash", "incomplete-trace")
+    ]

@@ -91,3 +91,12 @@ def test_faults_and_exceptions_that_a_program_handles_are_no_findings(lab, fault
 def test_status_of_a_crash_that_a_program_exits_with_is_no_crash(lab):
     run = lab.python(f"kernel32.ExitProcess(ctypes.c_uint({ACCESS_VIOLATION}))")
     assert (run.root.exit, run.report.findings) == (ACCESS_VIOLATION, [])
+
+
+def test_signal_that_the_c_runtime_raises(lab):
+    finding = lab.python("import faulthandler; faulthandler._sigsegv()").finding
+    assert (finding.cause, finding.signal) == ("raised", "SIGSEGV")
+    survived = lab.python(
+        "import signal; signal.signal(signal.SIGFPE, print); signal.raise_signal(signal.SIGFPE); sys.exit(1)"
+    )
+    assert survived.report.findings == []

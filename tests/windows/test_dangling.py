@@ -3,7 +3,7 @@
 import pytest
 
 from libtrace.findings import Holder
-from windows.lab import KERNEL, SCRATCH
+from windows.lab import KERNEL, REGISTRY, SCRATCH
 
 pytestmark = pytest.mark.wine
 
@@ -69,11 +69,18 @@ def test_library_that_tidies_up(lab, kernel, registry):
 
 
 def test_import_numpy(lab):
-    run = lab.python("import numpy  # import\nprint((numpy.ones((200, 200)) @ numpy.ones((200, 200))).sum())")
-    assert (run.status, run.stdout, run.report.findings) == (0, "8000000.0\n", [])
+    run = lab.python("""
+        import numpy
+        print((numpy.ones((200, 200)) @ numpy.ones((200, 200))).sum())
+        print(numpy.show_config("dicts")["Build Dependencies"]["blas"]["version"])
+    """)
+    total, version = run.stdout.split()
+    assert (run.status, total, run.report.findings) == (0, "8000000.0", [])
     assert len(run.stderr.splitlines()) == 1
     [blas] = [library for library in run.root.libraries if "openblas" in library.name]
     assert "numpy" in blas.load_site
+    [runtime] = run.root.runtimes
+    assert (runtime.vendor, runtime.package, runtime.version) == ("OpenBLAS", "numpy", version)
 
 
 def test_system_libraries_come_and_go_without_a_warning(lab):
@@ -99,3 +106,15 @@ def test_threads_that_load_and_unload_at_once(lab):
     assert (run.status, run.report.findings, run.report.runs[0].damaged_records) == (0, [], 0)
     for number in range(4):
         assert [each.unload_time is not None for each in run.libraries(f"kernel{number}.dll")] == [True] * 50
+
+
+def test_numbers_that_look_like_addresses_in_a_low_dll(lab):
+    lab.library("kernel", KERNEL + "char room[1 << 20];", "-Wl,--image-base=0x20000000,--disable-dynamicbase")
+    lab.library("registry", REGISTRY + "EXPORT long long before = 0x20001000, after;")
+    finding = lab.python("""
+        registry, kernel = load("./registry.dll"), load("./kernel.dll")
+        ctypes.c_int64.in_dll(registry, "after").value = 0x20080000
+        registry.keep(kernel.scale)
+        close(kernel._handle)
+    """).finding
+    assert finding.holder.symbol == "saved"

@@ -9,7 +9,7 @@ from lab import LIBTRACE, ROOT, without_what_varies
 
 from libtrace.findings import Holder
 from windows.bench import IS_NATIVE
-from windows.lab import ACCESS_VIOLATION, ENGINE, KERNEL, SCRATCH
+from windows.lab import ACCESS_VIOLATION, ENGINE, KERNEL, REGISTRY, SCRATCH
 
 pytestmark = pytest.mark.wine
 
@@ -214,3 +214,68 @@ def test_report_is_the_same_on_the_other_system(lab, kernel, form):
     here = subprocess.run([*LIBTRACE, *arguments], cwd=lab.folder, capture_output=True, encoding="utf-8", check=True)
     assert here.stdout == there
     assert "Cache::" in there
+
+
+@pytest.mark.parametrize("ending", ["close(engine._handle)", ""], ids=["FreeLibrary", "exit"])
+def test_static_destructor_of_a_dll_that_msvc_built(lab, ending):
+    """Its entry point has an __except that declines. `_Atexit` has a static destructor of the DLL call a function."""
+    original = lab.microsofts_library("msvcp140.dll")
+    lab.library(
+        "reader", "static int *kept; EXPORT void keep(int *p) { kept = p; } EXPORT int read(void) { return *kept; }"
+    )
+    lab.library("tables", "EXPORT int weights[4] = {1};")
+    run = lab.python(f"""
+        __import__("shutil").copy({original!r}, "engine.dll")
+        reader, tables, engine = load("./reader.dll"), load("./tables.dll"), load("./engine.dll")
+        reader.keep(tables.weights)
+        engine["?_Atexit@@YAXP6AXXZ@Z"](reader.read)
+        close(tables._handle)
+        {ending}
+    """)
+    finding = run.finding
+    assert (finding.rule, finding.symbol, finding.holder.symbol) == ("use-after-unload", "weights", "kept")
+    assert "DLL_PROCESS_DETACH of engine.dll" in run.stderr
+
+
+def test_dll_whose_load_failed_leaves_a_callback(lab):
+    lab.library(
+        "scratch",
+        SCRATCH + "BOOL DllMain(HINSTANCE self, DWORD why, void *_) { if (why == 1) add_slot(); return 0; }",
+    )
+    run = lab.python('kernel32.LoadLibraryW("./scratch.dll")')
+    assert (run.finding.holder.kind, "--keep-loaded" in run.finding.fix) == ("fls-callback", False)
+    assert "as the load failed" in run.stderr
+
+
+def test_dll_that_is_unloaded_from_its_own_callback(lab):
+    lab.library("caller", "EXPORT int call(int (*callback)(void)) { return callback() + 1; }")
+    finding = lab.python("""
+        caller = load("./caller.dll")
+        caller.call(ctypes.CFUNCTYPE(None)(lambda: close(caller._handle)))
+    """).finding
+    assert (finding.symbol, finding.access, "only after its call has returned" in finding.fix) == (
+        "call",
+        "return",
+        True,
+    )
+
+
+def test_tail_call_under_ctypes(lab, kernel):
+    lab.library("registry", REGISTRY.replace(" + 1", ""), "-O2")
+    finding = lab.python("""
+        registry, kernel = load("./registry.dll"), load("./kernel.dll")
+        registry.keep(kernel.scale), close(kernel._handle), registry.fire(1)
+    """).finding
+    assert (finding.caller.symbol, finding.holder.symbol) == ("fire", "saved")
+
+
+def test_filter_that_is_gone_hides_no_crash(lab):
+    lab.library("scratch", SCRATCH)
+    run = lab.python("""
+        scratch = load("./scratch.dll")
+        scratch.add_filter(), close(scratch._handle), ctypes.c_char.from_address(8).value
+    """)
+    assert [(finding.rule, finding.address == 8) for finding in run.report.findings] == [
+        ("crash", True),
+        ("use-after-unload", False),
+    ]

@@ -3,23 +3,39 @@
 import { assemble, moveFunctionStart, writeJump } from "../../patching.js";
 
 // As Site and Patch in probes.c.
-const SITE_SIZE = 88;
-const SLOT_SIZE = 128;
+const SITE_SIZE = 96;
+const SLOT_SIZE = 256;
 const PATCH_SIZE = 16 + SLOT_SIZE;
-const ORIGINAL_OFFSET = 16;
+const ORIGINAL_OFFSET = 48;
+const ARGUMENTS: X86Register[] = ["rcx", "rdx", "r8", "r9"];
+const CALL_SPACE = 40; // the callee's home for its arguments, and what aligns the stack
 const JUMP_TO_NEXT_WORD = [0xff, 0x25, 0, 0, 0, 0];
+
+/** Fills the room before the function's moved start, and runs on into that. */
+function callAndGoOn(watcher: NativePointer): ArrayBuffer {
+  return assemble(ptr(1), new ArrayBuffer(ORIGINAL_OFFSET), (writer) => {
+    for (const register of ARGUMENTS) writer.putPushReg(register);
+    writer.putSubRegImm("rsp", CALL_SPACE);
+    writer.putMovRegAddress("rax", watcher);
+    writer.putCallReg("rax");
+    writer.putAddRegImm("rsp", CALL_SPACE);
+    for (const register of [...ARGUMENTS].reverse()) writer.putPopReg(register);
+    writer.putNopPadding(ORIGINAL_OFFSET - writer.offset);
+  });
+}
 
 function writePatch(site: NativePointer, out: NativePointer): void {
   const [target, slot, wrapper] = [site.readPointer(), site.add(8).readPointer(), site.add(16).readPointer()];
   // The relocator reads code where it lies. Jumps and operands are relative, so everything is shifted to the copy.
-  const copy = site.add(24);
+  const copy = site.add(32);
   const shiftedSlot = slot.add(copy.sub(target));
   const original = assemble(shiftedSlot.add(ORIGINAL_OFFSET), new ArrayBuffer(SLOT_SIZE - ORIGINAL_OFFSET), (writer) =>
     moveFunctionStart(copy, writer, target),
   );
   out.writePointer(slot.add(ORIGINAL_OFFSET));
   out.add(8).writeByteArray(writeJump(copy, shiftedSlot));
-  out.add(16).writeByteArray(JUMP_TO_NEXT_WORD).add(JUMP_TO_NEXT_WORD.length).writePointer(wrapper);
+  if (site.add(24).readU32()) out.add(16).writeByteArray(callAndGoOn(wrapper));
+  else out.add(16).writeByteArray(JUMP_TO_NEXT_WORD).add(JUMP_TO_NEXT_WORD.length).writePointer(wrapper);
   out.add(16 + ORIGINAL_OFFSET).writeByteArray(original);
 }
 

@@ -20,7 +20,8 @@
 static struct {
   uptr sites[FAULT_SITES_REMEMBERED];
   int count;
-  uptr recorded[FAULTING_THREADS]; /* by thread: the place of its present fault, if that is in the trace */
+  uptr recorded[FAULTING_THREADS];      /* by thread: the place of its present fault, if that is in the trace */
+  uptr program_stack[FAULTING_THREADS]; /* and where on its stack the system's own frames end */
   volatile uptr recording_thread, doomed_thread;
 } faults;
 
@@ -62,7 +63,9 @@ static void await_symbols_of_stack(const Context *context, u8 *scratch) {
   }
 }
 
-static uptr *recorded_fault(void) { return &faults.recorded[platform_thread() / 4 % FAULTING_THREADS]; }
+static int thread_index(void) { return platform_thread() / 4 % FAULTING_THREADS; }
+
+static uptr *recorded_fault(void) { return &faults.recorded[thread_index()]; }
 
 static void record_fault(const ExceptionPointers *pointers) {
   Record record;
@@ -81,17 +84,17 @@ static void record_fault(const ExceptionPointers *pointers) {
   registers_from_context(registers, pointers->context);
   record_fault_stack(&record, registers);
   record_python_stack(&record);
+  faults.program_stack[thread_index()] = stack_outside_system(pointers->context, record.scratch);
   record_end(&record);
   *recorded_fault() = ~pointers->context->rip;
   faults.recording_thread = 0;
 }
 
-/* It is about this thread's last fault. `pointers` is NULL where there is nothing more to find out. */
-static void record_outcome(const char *outcome, const ExceptionPointers *pointers) {
+/* It is about this thread's last fault. With `pointers`, the host first reads the files on its stack. */
+static void record_outcome(const char *outcome, const ExceptionPointers *pointers, uptr catcher) {
   Record record;
   if (!record_begin(&record, "fault-outcome")) return;
   faults.recording_thread = platform_thread();
-  uptr catcher = pointers ? find_catcher(pointers->context, record.scratch) : 0;
   if (pointers) await_symbols_of_stack(pointers->context, record.scratch);
   record_text(&record, "outcome", outcome);
   if (catcher) record_number(&record, "catcher", catcher);
@@ -114,20 +117,29 @@ int on_first_chance(const ExceptionPointers *pointers) {
   uptr pc = pointers->context->rip;
   if (!records_active() || faults.doomed_thread == platform_thread()) return 0;
   *recorded_fault() = 0;
-  /* A vectored handler that is gone is called for its own fault too, until the stack runs out. */
-  bool is_doomed = code == ACCESS_VIOLATION && pointers->exception->arguments[1] == pc && is_vectored_handler(pc);
+  /* A handler that is gone is called for its own fault too, until the stack runs out. */
+  bool is_doomed = code == ACCESS_VIOLATION && pointers->exception->arguments[1] == pc && is_exception_handler(pc);
   if (is_doomed || code == HEAP_CORRUPTION || (is_from_processor(code) && is_worth_recording(pc)))
     record_fault(pointers);
   if (!is_doomed) return 0;
-  record_outcome("unhandled", NULL);
+  record_outcome("unhandled", NULL, 0);
   faults.doomed_thread = platform_thread();
+  *recorded_fault() = 0;
   return 0;
 }
 
 /* The last of the vectored handlers: none of the program's has mended the fault. */
 int on_passed_to_frames(const ExceptionPointers *pointers) {
-  if (records_active() && *recorded_fault() == ~pointers->context->rip) record_outcome("passed-on", pointers);
+  if (records_active() && *recorded_fault() == ~pointers->context->rip) record_outcome("passed-on", pointers, 0);
   return 0;
+}
+
+/* A frame has accepted the exception. One that the system catches within its own code has no catcher to tell of. */
+WATCHER(IN_NTDLL, RtlUnwindEx, (uptr frame, uptr destination, const Exception *exception)) {
+  if (!exception || !records_active() || *recorded_fault() != ~exception->pc) return;
+  uptr program_stack = faults.program_stack[thread_index()];
+  *recorded_fault() = 0;
+  record_outcome("caught", NULL, program_stack && frame >= program_stack ? destination : 0);
 }
 
 PROBE(IN_KERNELBASE, int, UnhandledExceptionFilter, (const ExceptionPointers *pointers)) {
@@ -136,28 +148,45 @@ PROBE(IN_KERNELBASE, int, UnhandledExceptionFilter, (const ExceptionPointers *po
   if (is_followed) {
     bool is_known = *recorded_fault() == ~pointers->context->rip;
     if (!is_known) record_fault(pointers);
-    record_outcome("unhandled", is_known ? NULL : pointers);
+    record_outcome("unhandled", is_known ? NULL : pointers, 0);
   }
   int verdict = ORIGINAL(UnhandledExceptionFilter)(pointers);
-  if (is_followed && verdict == CONTINUE_EXECUTION) record_outcome("resumed", NULL);
+  if (is_followed && verdict == CONTINUE_EXECUTION) record_outcome("resumed", NULL, 0);
   return verdict;
 }
 
-/* It ends the process by a way that no handler sees. */
-PROBE(IN_C_RUNTIME, void, abort, (void)) {
+/* The C runtime ends the process for these by a way that no exception handler sees. */
+static void record_signal(const char *name) {
   Record record;
   python_record_phase();
-  if (record_begin(&record, "fault")) {
-    references_check();
-    record_text(&record, "signal", "SIGABRT");
-    record_flag(&record, "handled", true);
-    record_number(&record, "sender", own_process_id());
-    record_callers(&record);
-    record_python_stack(&record);
-    record_end(&record);
-    record_outcome("unhandled", NULL);
-  }
+  if (!record_begin(&record, "fault")) return;
+  references_check();
+  record_text(&record, "signal", name);
+  record_flag(&record, "handled", true);
+  record_number(&record, "sender", own_process_id());
+  record_callers(&record);
+  record_python_stack(&record);
+  record_end(&record);
+  record_outcome("unhandled", NULL, 0);
+}
+
+PROBE(IN_C_RUNTIME, void, abort, (void)) {
+  record_signal("SIGABRT");
   ORIGINAL(abort)();
+}
+
+PROBE_AS(old_abort, IN_OLD_C_RUNTIME, "abort", false, void, (void)) {
+  record_signal("SIGABRT");
+  ORIGINAL(old_abort)();
+}
+
+PROBE(IN_C_RUNTIME, int, raise, (int signal)) {
+  static const char *const NAMES[] = {[4] = "SIGILL", [8] = "SIGFPE", [11] = "SIGSEGV", [22] = "SIGABRT"};
+  const char *name = signal >= 0 && signal < COUNT(NAMES) && records_active() ? NAMES[signal] : NULL;
+  if (name) record_signal(name);
+  int result = ORIGINAL(raise)(signal);
+  if (name) record_outcome("resumed", NULL, 0);
+  return result;
 }
 
 /* Untraced, the crash would have ended the process already: another thread must not exit cleanly in the meantime. */

@@ -31,7 +31,8 @@ static bool record_new_libraries(bool is_start) {
     if (library_at(copy.base) || !(library = library_add(entry))) continue;
     if (!has_news && !is_start) record_cause("loading");
     has_news = true;
-    if (was_other_memory(library->start, library->end)) library->audit_need = AUDIT_FOR_ACCIDENTS;
+    if (was_other_memory(library->start, library->end) || (!is_start && is_among_plain_numbers(library)))
+      library->audit_need = AUDIT_FOR_ACCIDENTS;
     record_map(library, entry);
   }
   return has_news;

@@ -21,10 +21,21 @@ static bool name_starts_with(const LoaderEntry *entry, const char *folded) {
   return has_text_at(&entry->name, 0, folded);
 }
 
-/* Needs the loader's lock, except for ntdll, which comes second. */
-uptr module_named(const char *folded_name) {
-  for (const LoaderEntry *list = module_list(), *entry = list->next; entry != list; entry = entry->next)
-    if (entry->name.size == 2 * text_length(folded_name) && name_starts_with(entry, folded_name)) return entry->base;
+/* From Windows 8, the loader's lock does not keep a load that fails from freeing its entries. */
+static bool next_module(LoaderEntry *copy) {
+  return copy->next != module_list() && platform_read((uptr)copy->next, copy, sizeof *copy);
+}
+
+/* It comes second, and stays. */
+uptr ntdll_base(void) {
+  const LoaderEntry *second = module_list()->next->next;
+  return name_starts_with(second, "ntdll.") ? second->base : 0;
+}
+
+static uptr module_named(const char *folded_name) {
+  LoaderEntry entry = {.next = module_list()->next};
+  for (int left = LIBRARY_CAPACITY; left-- && next_module(&entry);)
+    if (entry.name.size == 2 * text_length(folded_name) && name_starts_with(&entry, folded_name)) return entry.base;
   return 0;
 }
 
@@ -36,10 +47,11 @@ uptr module_export(const char *folded_module, const char *name) {
 /* Only Python is looked for, under the loader's lock. */
 uptr platform_find_export(const char *name) {
   uptr address = 0;
-  for (const LoaderEntry *list = module_list(), *entry = list->next; entry != list && !address; entry = entry->next)
-    if ((entry == list->next || name_starts_with(entry, "python") || name_starts_with(entry, "libpython")) &&
-        pe_is_image(entry->base))
-      address = pe_export(entry->base, name);
+  LoaderEntry entry = {.next = module_list()->next};
+  for (int index = 0; index < LIBRARY_CAPACITY && !address && next_module(&entry); index++)
+    if ((!index || name_starts_with(&entry, "python") || name_starts_with(&entry, "libpython")) &&
+        pe_is_image(entry.base))
+      address = pe_export(entry.base, name);
   return address;
 }
 

@@ -96,6 +96,7 @@ typedef struct {
   F(Status, NtReadVirtualMemory, (Handle process, uptr address, void *to, uptr size, uptr *done)) \
   F(Status, NtReleaseMutant, (Handle mutex, int *count)) \
   F(Status, NtResumeThread, (Handle thread, u32 *count)) \
+  F(Status, NtSetEvent, (Handle event, int *previous)) \
   F(Status, NtSuspendThread, (Handle thread, u32 *count)) \
   F(Status, NtWaitForSingleObject, (Handle handle, int is_alertable, const i64 *time)) \
   F(Status, NtWriteFile, (Handle file, Handle event, void *apc, void *argument, IoResult *result, const void *from, \

@@ -28,8 +28,6 @@ bool pe_is_image(uptr base) {
          header.signature == PE_SIGNATURE && header.magic == MAGIC_64_BIT;
 }
 
-bool pe_is_wines_own(uptr base) { return text_starts_with((const char *)base + 0x40, "Wine builtin DLL"); }
-
 Extent pe_directory(uptr base, int index) {
   const PeHeader *header = pe_header(base);
   Extent none = {0, 0};

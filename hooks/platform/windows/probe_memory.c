@@ -4,6 +4,7 @@
 #define ALLOCATION_STEP 0x10000
 #define JUMP_REACH 0x30000000 /* well short of 2 GB, since a moved instruction must reach its operand too */
 #define SLOT_AREAS 16
+#define SLOT_AREA_SIZE (4 * PAGE_SIZE)
 
 static struct {
   uptr start, used;
@@ -15,7 +16,7 @@ static uptr allocate_near(uptr target, i64 direction) {
   MemoryRegion region;
   uptr at = target & ~(uptr)(ALLOCATION_STEP - 1);
   while (distance_between(at, target) < JUMP_REACH && at >= ALLOCATION_STEP && memory_region(at, &region)) {
-    uptr start = at, size = PAGE_SIZE;
+    uptr start = at, size = SLOT_AREA_SIZE;
     if (region.state == MEM_FREE &&
         nt.NtAllocateVirtualMemory(THIS_PROCESS, &start, 0, &size, MEM_COMMIT | MEM_RESERVE, PAGE_EXECUTE_READ) >= 0)
       return start;
@@ -30,7 +31,7 @@ uptr probe_slot_near(uptr target) {
   for (int index = 0; index < SLOT_AREAS; index++) {
     uptr *start = &slot_areas[index].start, *used = &slot_areas[index].used;
     if (!*start && !(*start = allocate_near(target, -1)) && !(*start = allocate_near(target, 1))) return 0;
-    if (distance_between(*start, target) >= JUMP_REACH || *used == PAGE_SIZE) continue;
+    if (distance_between(*start, target) >= JUMP_REACH || *used == SLOT_AREA_SIZE) continue;
     *used += PROBE_SLOT_SIZE;
     return *start + *used - PROBE_SLOT_SIZE;
   }

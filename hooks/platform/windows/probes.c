@@ -14,7 +14,7 @@
   P(RtlFlsAlloc) P(RtlFlsFree) P(SetConsoleCtrlHandler) P(SetUnhandledExceptionFilter) \
   P(RtlAddVectoredExceptionHandler) P(RtlRemoveVectoredExceptionHandler) P(UnhandledExceptionFilter) P(abort) \
   P(_register_onexit_function) P(_execute_onexit_table) P(_crt_atexit) P(exit) P(Py_AtExit) P(Py_FinalizeEx) \
-  P(SetEnvironmentVariableW)
+  P(SetEnvironmentVariableW) P(RtlUnwindEx) P(raise) P(old_abort)
 #define DECLARE_PROBE(name) extern Probe probe_##name;
 #define LIST_PROBE(name) &probe_##name,
 ALL_PROBES(DECLARE_PROBE)
@@ -22,7 +22,7 @@ static Probe *const PROBES[] = {ALL_PROBES(LIST_PROBE)};
 /* clang-format on */
 
 typedef struct {
-  uptr target, slot, wrapper;
+  uptr target, slot, wrapper, only_watches;
   u8 code[64];
 } Site;
 
@@ -48,7 +48,7 @@ static uptr behind_wrapper(uptr function) {
 }
 
 static uptr find_target(const Probe *probe) {
-  static const char *const MODULES[] = {"ntdll.dll", "kernelbase.dll", "ucrtbase.dll"};
+  static const char *const MODULES[] = {"ntdll.dll", "kernelbase.dll", "ucrtbase.dll", "msvcrt.dll"};
   if (probe->place != IN_PYTHON) return module_export(MODULES[probe->place], probe->name);
   uptr function = python_address() ? platform_find_export(probe->name) : 0;
   return function && probe == &probe_Py_FinalizeEx ? behind_wrapper(function) : function;
@@ -64,6 +64,7 @@ static bool gather_sites(void) {
     if (probe->target || !(site->target = find_target(probe))) continue;
     if (!(site->slot = probe_slot_near(site->target))) return false;
     site->wrapper = (uptr)probe->wrapper;
+    site->only_watches = probe->only_watches;
     bytes_copy(site->code, (const void *)site->target, sizeof site->code);
     pending_probes.probes[pending_probes.count++] = probe;
   }

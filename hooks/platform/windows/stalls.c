@@ -34,10 +34,11 @@ static void record_other_thread(Handle thread, u8 *context_memory) {
 
 /*
  * The host calls it on a new thread. None can start once the loader is deadlocked, so under --timeout the host starts
- * it with the program, and has it wait for `event`.
+ * it with the program, and has it wait for an event. Nor can it end then, so it sets another.
  */
-int recorder_record_threads(Handle event) {
-  if (event) nt.NtWaitForSingleObject(event, false, NULL);
+int recorder_record_threads(uptr two_events) {
+  Handle asked = (u32)two_events, done = two_events >> 32;
+  nt.NtWaitForSingleObject(asked, false, NULL);
   u8 *context_memory = platform_reserve(CONTEXT_SIZE);
   for (Handle thread = context_memory ? next_other_thread(0) : 0, next; thread; thread = next) {
     if (thread_routine(thread) != (uptr)recorder_record_threads) record_other_thread(thread, context_memory);
@@ -45,5 +46,8 @@ int recorder_record_threads(Handle event) {
     nt.NtClose(thread);
   }
   if (context_memory) platform_unblock_range((uptr)context_memory, 0);
+  nt.NtSetEvent(done, NULL);
+  nt.NtClose(asked);
+  nt.NtClose(done);
   return 0;
 }

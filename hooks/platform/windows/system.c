@@ -22,7 +22,8 @@ uptr own_process_id(void) { return *(uptr *)(thread_block() + TEB_PROCESS_ID); }
 
 bool system_start(void) {
   MemoryRegion region;
-  uptr ntdll = module_named("ntdll.dll");
+  uptr ntdll = ntdll_base();
+  if (!ntdll) return false;
 #define NT_FIND(type, name, parameters)                                                                                \
   if (!(nt.name = (void *)pe_export(ntdll, #name))) return false;
   NT_FUNCTIONS(NT_FIND)

@@ -5,8 +5,6 @@
 #include "win.h"
 
 #define CHAIN_LIMIT 32
-#define CATCHER_FRAMES_WALKED 256
-#define SCOPES_LIMIT 1024
 #define RECORDER_CODE_OFFSET 64 /* as in capture/windows/image.py */
 
 typedef struct {
@@ -17,7 +15,7 @@ typedef struct {
   u8 version_and_flags, prolog_size, code_count, frame;
 } UnwindHeader;
 
-enum { HAS_EXCEPTION_HANDLER = 1 << 3, IS_CHAINED = 4 << 3 };
+enum { IS_CHAINED = 4 << 3 };
 enum {
   PUSH,
   ALLOCATE_LARGE,
@@ -56,6 +54,11 @@ static bool find_function(const Library *library, uptr pc, Function *found) {
     else return !(found->unwind & 1) || platform_read(library->start + found->unwind - 1, found, sizeof *found);
   }
   return false;
+}
+
+bool is_function_start(const Library *library, uptr address) {
+  Function function;
+  return find_function(library, address, &function) && library->start + function.start == address;
 }
 
 static void pop_into(uptr *registers, int number) {
@@ -189,48 +192,12 @@ void record_callers(Record *record) {
   record_walk(record, &walk, CALLERS_RECORDED);
 }
 
-/* Whether the place is inside a __try that has an __except. C++ frames have other data there, which fails the checks.
- */
-static bool has_except_block(uptr pc) {
-  Function function;
-  UnwindHeader header;
-  struct {
-    u32 start, end, filter, target;
-  } scope;
-  const Library *library = library_at(pc);
-  if (!find_function(library, pc, &function)) return false;
-  for (int links = 0;; links++) {
-    if (links == CHAIN_LIMIT || !platform_read(library->start + function.unwind, &header, sizeof header)) return false;
-    if (!(header.version_and_flags & IS_CHAINED)) break;
-    if (!platform_read(after_codes(library->start + function.unwind, &header), &function, sizeof function))
-      return false;
-  }
-  uptr scopes = after_codes(library->start + function.unwind, &header) + 8, offset = pc - library->start;
-  u32 count = header.version_and_flags & HAS_EXCEPTION_HANDLER ? read_pointer(scopes - 4) : 0;
-  for (u32 index = 0; count <= SCOPES_LIMIT && index < count; index++)
-    if (platform_read(scopes + index * sizeof scope, &scope, sizeof scope) && offset >= scope.start &&
-        offset < scope.end && library_has_code_at(library->start + scope.start) &&
-        library_has_code_at(library->start + scope.target))
-      return true;
-  return false;
-}
-
-/*
- * The first frame that may catch an exception, or 0: one with an __except, or the loader where it has called a library.
- * Wine's own libraries keep their handlers where no table shows them.
- */
-uptr find_catcher(const Context *context, u8 *scratch) {
+/* The stack pointer in the innermost frame that is not the system's, or 0. */
+uptr stack_outside_system(const Context *context, u8 *scratch) {
   StackWalk walk;
-  const Library *loader = library_at((uptr)nt.NtClose), *faulting = library_at(context->rip);
-  bool has_left_system = false;
-  if (is_under_wine && faulting && pe_is_wines_own(faulting->start)) return 0;
   registers_from_context(walk.registers, context);
   walk_begin(&walk, scratch, true, true);
-  for (int left = CATCHER_FRAMES_WALKED; left--;) {
-    uptr pc = walk.registers[RIP];
-    if (has_except_block(pc - !walk.was_interrupted) || (has_left_system && library_at(pc) == loader)) return pc;
-    has_left_system |= !is_system_code(pc);
-    if (!walk_step(&walk)) break;
-  }
-  return 0;
+  for (int left = CALLERS_RECORDED; is_system_code(walk.registers[RIP]);)
+    if (!left-- || !walk_step(&walk)) return 0;
+  return walk.registers[RSP];
 }

@@ -13,19 +13,23 @@
 #include "host.h"
 
 /* probes.c */
-typedef enum { IN_NTDLL, IN_KERNELBASE, IN_C_RUNTIME, IN_PYTHON } Place;
+typedef enum { IN_NTDLL, IN_KERNELBASE, IN_C_RUNTIME, IN_OLD_C_RUNTIME, IN_PYTHON } Place;
 typedef struct {
   Place place;
   const char *name;
   void *wrapper, *original;
+  bool only_watches;
   uptr target, jump; /* 0 until the probe is in */
 } Probe;
 
 /* Defines a function that is called in the place of `name`, and that passes the call on through ORIGINAL(name). */
-#define PROBE(where, type, function, parameters)                                                                       \
-  static type on_##function parameters;                                                                                \
-  Probe probe_##function = {.place = where, .name = #function, .wrapper = on_##function};                              \
-  static type on_##function parameters
+#define PROBE(where, type, function, parameters) PROBE_AS(function, where, #function, false, type, parameters)
+/* Defines one that is called ahead of it, with up to four arguments, and that leaves no frame under it. */
+#define WATCHER(where, function, parameters) PROBE_AS(function, where, #function, true, void, parameters)
+#define PROBE_AS(id, where, export, watches, type, parameters)                                                         \
+  static type on_##id parameters;                                                                                      \
+  Probe probe_##id = {.place = where, .name = export, .wrapper = on_##id, .only_watches = watches};                    \
+  static type on_##id parameters
 #define ORIGINAL(function) ((typeof(on_##function) *)probe_##function.original)
 #define RETURN_ADDRESS ((uptr)__builtin_return_address(0))
 
@@ -33,7 +37,7 @@ int probes_install(bool are_threads_inside); /* returns a refusal, or 0 */
 void probes_forget(const Library *library);
 
 /* probe_memory.c */
-#define PROBE_SLOT_SIZE 128
+#define PROBE_SLOT_SIZE 256
 uptr probe_slot_near(uptr target);
 bool code_write(uptr address, const u64 *code, uptr size);
 
@@ -73,7 +77,6 @@ typedef struct {
 enum { DIRECTORY_EXPORTS = 0, DIRECTORY_FUNCTIONS = 3, DIRECTORY_IMPORT_ADDRESSES = 12 };
 #define BUILD_ID_SIZE 12
 bool pe_is_image(uptr base);
-bool pe_is_wines_own(uptr base);
 Extent pe_directory(uptr base, int index);
 const Section *pe_sections(uptr base, int *count);
 uptr pe_export(uptr base, const char *name);
@@ -82,7 +85,7 @@ bool library_has_code_at(uptr address);
 
 /* modules.c */
 const LoaderEntry *module_list(void);
-uptr module_named(const char *folded_name);
+uptr ntdll_base(void);
 uptr module_export(const char *folded_module, const char *name);
 bool is_system_code(uptr address);
 Library *library_add(const LoaderEntry *entry);
@@ -105,7 +108,8 @@ void record_load_failure(const u16 *name, u32 flags, u32 error);
 void unwind_start(void);
 void registers_from_context(uptr registers[REGISTER_COUNT], const Context *context);
 void record_callers(Record *record);
-uptr find_catcher(const Context *context, u8 *scratch);
+bool is_function_start(const Library *library, uptr address);
+uptr stack_outside_system(const Context *context, u8 *scratch);
 
 /* host_link.c */
 bool host_link_start(Handle pipe);
@@ -139,9 +143,10 @@ void audit_exit_handlers(void);
 /* audit/ */
 void note_callback(ReferenceKind kind, uptr holder, uptr function, bool is_earlier);
 void forget_callback(ReferenceKind kind, uptr holder);
-bool is_vectored_handler(uptr function);
+bool is_exception_handler(uptr function);
 void record_callback(ReferenceKind kind, uptr holder, uptr function, bool is_earlier);
 void note_earlier_fiber_callbacks(void);
+bool is_among_plain_numbers(const Library *library); /* mapped so low that any integer may seem to point into it */
 void threads_start(void);
 void audit_threads(void);
 void count_earlier_pools(void);

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 from elftools.elf.elffile import ELFFile
 
 FIXED_FILE_INFO = re.compile(rb"\xbd\x04\xef\xfe....(.{8})", re.DOTALL)
+_WIDE_IMMEDIATE = re.compile(rb"[\x48\x49][\xb8-\xbf]([ -~]{8})")
 # How mkl_serv_get_version fills in the year, a zero and the update: from two immediates, or from one vector.
 _MKL_IMMEDIATES = re.compile(rb"\xc7\x07(..\0\0).{0,8}\xc7\x47\x08(.\0\0\0)", re.DOTALL)
 _MKL_VECTOR = re.compile(rb"\x0f\x28\x05(....)", re.DOTALL)
@@ -27,6 +28,7 @@ class Constants:
     """Raises one of `elf.DAMAGED` for a file that cannot be read."""
 
     def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
         self._elf: Any = None
         if stream.read(2) == b"MZ":
             self.data = _pe_sections(stream, b".rdata", b".rsrc")
@@ -34,6 +36,14 @@ class Constants:
         self._elf = ELFFile(stream)
         sections = map(self._elf.get_section_by_name, (".rodata", ".dynstr"))
         self.data = b"".join(section.data() for section in sections if section)
+
+    def text_in_code(self, start: bytes) -> bytes:
+        """A compiler may copy a short text into place with immediates, eight bytes each. `start` is the first."""
+        with mmap.mmap(self._stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            at = content.find(start)
+            while at >= 0 and not _WIDE_IMMEDIATE.match(content, at - 2):
+                at = content.find(start, at + 1)
+            return b"".join(_WIDE_IMMEDIATE.findall(content[at - 2 : at + 200])) if at >= 0 else b""
 
     def file_version(self) -> str | None:
         """Of a Windows library."""

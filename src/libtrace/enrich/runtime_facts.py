@@ -10,7 +10,7 @@ from libtrace.binaries.constants import Constants
 from libtrace.binaries.elf import DAMAGED
 from libtrace.enrich.packages import package_of
 from libtrace.privacy import readable
-from libtrace.runtimes import MKL, Vendor
+from libtrace.runtimes import MKL, OPENBLAS, Vendor
 
 _VERSION_IN_NAME = re.compile(r"\.so\.(\d+\.\d[\d.]*)$")
 
@@ -22,7 +22,10 @@ def _numbers(match: re.Match[bytes]) -> list[int]:
 def _read_version(facts: events.RuntimeFacts, path: Path, vendor: Vendor) -> None:
     with path.open("rb") as stream:
         constants = Constants(stream)
-        if vendor.banner and (found := max(re.finditer(vendor.banner, constants.data), key=_numbers, default=None)):
+        matches = list(re.finditer(vendor.banner, constants.data)) if vendor.banner else []
+        if vendor is OPENBLAS and vendor.banner and not matches:
+            matches = list(re.finditer(vendor.banner, constants.text_in_code(b"OpenBLAS")))
+        if found := max(matches, key=_numbers, default=None):
             facts.version, facts.banner = found[1].decode(), found[0].replace(b"\0", b" ").decode().strip()
         if vendor is MKL and facts.version:
             facts.version = constants.mkl_release() or constants.file_version() or f"build {facts.version}"

@@ -139,6 +139,10 @@ class Image:
             library.rolled_back = library.unload_time is not None
         return self._requested.pop(thread, None)
 
+    def note_failure(self, thread: int, message: str) -> None:
+        for library in self._loading.pop(thread, (None, []))[1]:
+            library.failure = message if library.unload_time is not None else None
+
     def _add(self, library: Lifetime) -> None:
         if library.start not in self._mapped:  # it is there only if the record of an unmap was lost
             bisect.insort(self._starts, library.start)

@@ -183,9 +183,11 @@ class Process:
 
     def follow_fault(self, event: events.FaultOutcome) -> None:
         if crash := next((crash for crash in reversed(self.crashes) if crash.fault.tid == event.tid), None):
+            if (crash.outcome, event.outcome) == ("unhandled", "caught"):
+                return  # the outermost frame catches it only to end the process
             crash.outcome = event.outcome
             if event.catcher is not None:
-                crash.catcher = self.image.locate(event.catcher, is_return=True)
+                crash.catcher = self.image.locate(event.catcher)
 
     @property
     def deadly_fault(self) -> str | None:
@@ -202,12 +204,18 @@ class Process:
         return self._fatal_signal()
 
     def _fatal_exception(self) -> Crash | None:
-        if self.status == 0:
+        unhandled = [crash for crash in self.crashes if crash.outcome == "unhandled"]
+        # With a second, the last filter has failed too, and Wine then ends only the thread.
+        if self.status == 0 and len(unhandled) < 2:
             return None
-        unhandled = (crash for crash in self.crashes if crash.outcome == "unhandled")
-        # Windows skips the last filter where the heap is damaged, or no stack is left to call it on.
-        by_status = (crash for crash in reversed(self.crashes) if crash.fault.code == self.status)
-        return next(unhandled, None) or (next(by_status, None) if self.status else None)
+        if not unhandled:  # Windows skips that filter where the heap is damaged, or no stack is left to call it on
+            return next(
+                (each for each in reversed(self.crashes) if self.status and each.fault.code == self.status), None
+            )
+        first = unhandled[0]
+        before = [each for each in self.crashes[: self.crashes.index(first)] if each.fault.tid == first.fault.tid]
+        is_echo = first.fault.code is None and before and before[-1].outcome == "passed-on"  # as of faulthandler
+        return before[-1] if is_echo else first
 
     def _fatal_signal(self) -> Crash | None:
         """Past a handler such as faulthandler, it is the fault that the handler was handling."""

@@ -180,6 +180,8 @@ class Run:
             case events.Fork():
                 process.fork = process.image.moment(event)
                 return process
+            case events.Stall() if process.stall and process.stall.diagnosis is self.diagnosis:
+                process.stall.obstacle = event.obstacle
             case events.Stall() if self.diagnosis:
                 threads = {number: ThreadState(number, number in event.running) for number in event.threads}
                 process.stall = Stall(event.t, self.diagnosis, threads, event.obstacle)
@@ -190,8 +192,10 @@ class Run:
     @staticmethod
     def _fail_load(process: Process, event: events.OpenFailed) -> Moment:
         moment = process.image.moment(event)
-        # What Windows announces on the way has run its DllMain, so it is not rolled back: it was loaded and unloaded.
-        name = process.image.fail_load(event.tid) if event.name is None else event.name
+        if (name := event.name) is None:
+            name = process.image.fail_load(event.tid)
+        else:  # what Windows announces on the way has run its DllMain, so it counts as loaded and unloaded
+            process.image.note_failure(event.tid, failure_message(event))
         directories = tuple(process.dll_directories.values())
         process.failed_loads.append(FailedLoad(name, failure_message(event), moment, event, directories))
         return moment

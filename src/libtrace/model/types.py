@@ -34,6 +34,7 @@ class Lifetime:
     before_attach: bool = False  # `load_time` is then when it was found
     kept_by: tuple[int, ...] = ()  # the --keep-loaded patterns that match it
     rolled_back: bool = False  # mapped by a load that then failed
+    failure: str | None = None  # on Windows: of the load that mapped it, ran its DllMain, and took it out again
     exports: tuple[str, ...] = ()  # those that mark a runtime
     variables: dict[str, str] | None = None  # for a runtime: the thread limits that were set at its load
 

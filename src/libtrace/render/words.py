@@ -22,9 +22,16 @@ def counted(count: int, singular: str, plural: str | None = None) -> str:
     return f"{count} {singular if count == 1 else plural or singular + 's'}"
 
 
+def _quoted(word: str) -> str:
+    """For reading, on any system."""
+    if re.fullmatch(r"[^\s'\"]+", word):
+        return word
+    return f'"{word}"' if "'" in word and '"' not in word else shlex.quote(word)
+
+
 def command_line(argv: list[str]) -> str:
     program = [re.split(r"[/\\]", argv[0])[-1]] if argv else ["?"]
-    line = " ".join(word if re.fullmatch(r"[^\s'\"]+", word) else shlex.quote(word) for word in [*program, *argv[1:]])
+    line = " ".join(map(_quoted, [*program, *argv[1:]]))
     return line if len(line) <= LONGEST_COMMAND else line[: LONGEST_COMMAND - 3] + "..."
 
 

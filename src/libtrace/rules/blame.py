@@ -29,6 +29,10 @@ class StaleUse:
         return next(iter(self.references), None)
 
     @property
+    def was_unloaded_under_itself(self) -> bool:
+        return _was_on_stack_at_unload(self.crash, self.target)
+
+    @property
     def is_from_python(self) -> bool:
         return self.caller is not None and describe.is_bridge(self.caller) and bool(self.crash.moment.python)
 
@@ -80,11 +84,22 @@ def _own_thread_reference(crash: Crash, target: Location) -> Reference | None:
     return next((found for found in threads if found.library is target.library), None)
 
 
+def _was_on_stack_at_unload(crash: Crash, target: Location) -> bool:
+    unload = target.library.unload if target.library else None
+    return (
+        unload is not None
+        and unload.thread == crash.fault.tid
+        and any(frame.address == target.address for frame in unload.native)
+    )
+
+
 def _access(run: Run, crash: Crash, target: Location) -> str:
     if crash.fault.access != "execute":
         return crash.fault.access or "read"
     is_called = _starts_function(run, target) or (crash.fault.callee == target.address and not crash.fault.returned)
     thread = _own_thread_reference(crash, target)
+    if _was_on_stack_at_unload(crash, target):
+        return "return"
     if is_called and not thread:
         return "call"
     was_waiting_there = thread is not None and thread.target.is_return and thread.target.address == target.address

@@ -35,7 +35,7 @@ def reported_crashes(run: Run, process: Process) -> Iterator[tuple[Crash, Findin
     """The fatal one, and on Windows those that were caught by code which did not expect them."""
     fatal = process.fatal_crash
     for caught in process.crashes:
-        is_overflow = caught.fault.stack_exhausted and caught.outcome == "passed-on"  # its catcher is too far up
+        is_overflow = caught.fault.stack_exhausted and caught.outcome == "passed-on"  # Wine ends only the thread
         if caught is not fatal and (swallower(caught) or is_overflow):
             finding = _recorded_crash(run, process, caught, "faulted")
             # A program can make a foreign call that faults on purpose, and expect the OSError.
@@ -103,6 +103,10 @@ def _fix(run: Run, cause: str, fatal: Crash, where: str) -> str:
         return "Look for an earlier overrun or double free. Page heap (gflags /p /enable) stops the program at it."
     if cause == "abort":
         return "See the message that the program printed as it aborted, and the code that called abort."
+    if (entry := fatal.moment.called_by_loader) and entry.library and entry.library is fatal.moment.native[0].library:
+        return (
+            f"It is in the code that {entry.library.name} runs as it comes or goes. Send its maintainers this report."
+        )
     return f"Check what was passed to {where}. If that is sound, send its maintainers this report."
 
 

@@ -3,7 +3,7 @@
 from libtrace.events import PythonFrame
 from libtrace.findings import Finding, NativeFrame, PythonLine, Severity, Step
 from libtrace.model import Lifetime, Location, Moment, Process, Run
-from libtrace.paths import shortened
+from libtrace.paths import file_name, shortened
 
 PHASE_WORDS = {
     "python-atexit": "while Python was joining its threads or running atexit callbacks",
@@ -121,6 +121,8 @@ def lifetime_steps(run: Run, library: Lifetime, pid: int) -> list[Step]:
         steps[0].context.append(f"as a dependency of {library.requested}")
     if library.unload and library.unload_time is not None:
         steps.append(step(run, "unloaded", library.unload, library.unload_time))
+        if library.failure:
+            steps[1].context.append(f"as the load failed: {file_name(library.failure)}")
         if library.closed:
             steps[1].context.append(f"along with {library.closed}, its last user")
     for shown, moment in zip(steps, (library.load, library.unload), strict=False):

@@ -16,12 +16,11 @@ CATCH_WORDS = {
 
 def swallower(crash: Crash) -> str | None:
     """On Windows: who caught a fault that the faulting code did not expect, so that the program went on."""
-    if crash.outcome != "passed-on" or crash.catcher is None:
+    if crash.outcome != "caught" or crash.catcher is None:
         return None
     if describe.is_bridge(crash.catcher):
         return "ctypes"
-    is_loader = crash.catcher.library is not None and crash.catcher.library.role == "loader"
-    return "the loader" if is_loader and crash.moment.called_by_loader else None
+    return "the loader" if crash.catcher.library and crash.catcher.library.role == "loader" else None
 
 
 def running_handler(run: Run, crash: Crash) -> tuple[Location, str] | None:

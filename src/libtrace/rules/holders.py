@@ -75,6 +75,10 @@ def holder_remedy(run: Run, reference: Reference) -> str:
 
 def fix(run: Run, remedy: str, library: Lifetime) -> str:
     """Adds the remedy that always works, and the command that tries it."""
+    if library.failure:
+        return (
+            f"{remedy}. Its load failed, so nothing can keep {library.name} loaded: have its DllMain undo what it did."
+        )
     command = shell_command(
         ["libtrace", "run", "--keep-loaded", library.name, *run.header.command], run.header.platform
     )

@@ -88,9 +88,9 @@ def _finding(run: Run, excess: _Excess) -> Finding:
         for group in groups
     ]
     governing = dict.fromkeys(_governing(group[0].runtime) for group in groups)
-    settings = " ".join(f"{name}={max(1, excess.cpus // len(processes))}" for name in governing)
-    finding.fix = f"This costs time only if they work at once. If so, start Python with {settings}"
-    finding.fix += ", or less." if excess.cpus // len(processes) > 1 else "."
+    each = max(1, (excess.cpus - len(processes)) // len(excess.pools) + 1)
+    settings = " ".join(f"{name}={each}" for name in governing)
+    finding.fix = f"This costs time only if they work at once. If so, start Python with {settings}."
     return finding
 
 

@@ -30,6 +30,8 @@ def _is_signal_delivery(use: StaleUse) -> bool:
 
 def _message(use: StaleUse) -> str:
     name = use.library.name
+    if use.was_unloaded_under_itself:
+        return f"a call returned into {name}, which had been unloaded from inside that call"
     if use.access == "return":
         return f"a thread returned into {name} after it was unloaded"
     if use.access == "execute":
@@ -59,7 +61,10 @@ def _remedy(run: Run, use: StaleUse) -> str:
         return "Clear those variables before the unload"
     if use.reference:
         return holders.holder_remedy(run, use.reference)
-    if use.access in ("return", "execute") or _raced_the_unload(use):
+    if use.was_unloaded_under_itself:
+        return f"Unload {name} only after its call has returned"
+    # On Windows the audit sees the threads that are running too.
+    if use.access in ("return", "execute") or (_raced_the_unload(use) and not run.is_windows):
         return f"Stop and join the threads that run in {name} before the unload"
     if use.is_from_python:
         return f"Use nothing that came from {name} after closing it"

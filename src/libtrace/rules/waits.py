@@ -1,6 +1,7 @@
 """Words for where a thread of a hung run is."""
 
 import itertools
+import re
 
 from libtrace.findings import Detail, Finding
 from libtrace.model import Location, Process, Run
@@ -8,6 +9,8 @@ from libtrace.model.threads import ThreadState
 from libtrace.paths import file_name
 from libtrace.rules import describe
 from libtrace.rules.runtime_words import step_at
+
+_INNER_WAITS = re.compile("new_sem_wait|pthread_(clock|timed)join_ex")
 
 
 def system_frames(thread: ThreadState) -> list[Location]:
@@ -19,13 +22,20 @@ def is_main(process: Process, thread: ThreadState) -> bool:
     return thread.id == (process.main_thread or process.pid)
 
 
+def _public_name(symbol: str) -> str:
+    """glibc's functions end in tail calls of inner ones."""
+    if found := _INNER_WAITS.search(symbol):
+        return "sem_wait" if "sem" in found[0] else "pthread_join"
+    return symbol.partition(".")[0].lstrip("_").removeprefix("libc_")
+
+
 def whereabouts(run: Run, thread: ThreadState) -> str:
     """`waits in pthread_join, called by init in libeager.so, at train.py:12`."""
     if thread.moment is None:
         return f"{'runs' if thread.is_running else 'waits'} at an unknown place"
     system = system_frames(thread)
     caller = next(iter(thread.moment.native[len(system) :]), None)
-    names = [name for frame in system if (name := describe.symbol_name(run, frame))]
+    names = [_public_name(name) for frame in system if (name := describe.symbol_name(run, frame))]
     places = names[-1:] if caller else names[:1]
     if caller and not (thread.moment.python and (describe.is_interpreter(caller) or describe.is_bridge(caller))):
         places.append(describe.code(run, caller))
@@ -35,8 +45,8 @@ def whereabouts(run: Run, thread: ThreadState) -> str:
     frames = thread.moment.user_frames or thread.moment.python
     if not frames:
         return " ".join(words)
-    innermost = thread.moment.python[0]
-    under = "" if innermost is frames[0] else f" ({innermost.function} in {file_name(innermost.path)})"
+    called = thread.moment.python[: thread.moment.python.index(frames[0])][-1:]  # in the standard library
+    under = "".join(f" ({each.function} in {file_name(each.path)})" for each in called if each.function != "__init__")
     return f"{' '.join(words)}{',' * bool(places)} at {describe.short_line(run, frames[0])}{under}"
 
 

@@ -1,6 +1,7 @@
 """The open trace on Windows. Others may read, rename and delete it meanwhile, as they may on Linux."""
 
 import ctypes
+import errno
 import functools
 import msvcrt
 import os
@@ -16,6 +17,7 @@ SHARE_ALL = 7
 CREATE_NEW, OPEN_EXISTING = 1, 3
 TOKEN_QUERY, TOKEN_USER = 8, 1
 ACCESS_LIST = 4
+DISK_FILE = 1
 SECURITY_ATTRIBUTES = struct.Struct("<3Q")
 MUTEX_PATIENCE_SECONDS = 0.5  # its owner may be suspended
 
@@ -48,6 +50,8 @@ class SharedFile:
     def __init__(self, path: Path, *, is_new: bool) -> None:
         handle = _open(path, READ_AND_WRITE, CREATE_NEW if is_new else OPEN_EXISTING)
         self.descriptor = msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
+        if win32.call_unchecked("GetFileType", handle) != DISK_FILE:  # NUL opens even as a new file
+            raise OSError(errno.EINVAL, "it is not a regular file")
         self.appender = _open(path, APPEND_AND_WAIT, OPEN_EXISTING)
         self.mutex = win32.call("CreateMutexW", None, False, None, wide=True)
 

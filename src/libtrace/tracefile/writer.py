@@ -64,7 +64,7 @@ class TraceFile:
         with contextlib.suppress(FileExistsError):
             return SharedFile(self.path, is_new=True)
         self._is_new = False
-        if not (self.path.is_file() or self.path.is_char_device()):
+        if not (self.path.is_file() or (self.path.is_char_device() and sys.platform != "win32")):
             raise LibtraceError(f"{self.path} is not a regular file", remedy="Name a file or a folder with -o.")
         if not overwrite:
             raise LibtraceError(f"{self.path} already exists", remedy="Add --force to overwrite it, or change -o.")

@@ -31,3 +31,9 @@ void platform_audit_data(const Library *library, bool are_accidents) {
     search_resident_pages(zero_filled, end, are_accidents);
   }
 }
+
+/* Libraries lie far above the numbers that programs use. */
+bool platform_may_point_to(const Library *library, uptr value) {
+  (void)library, (void)value;
+  return true;
+}

@@ -37,11 +37,16 @@ static StartedThread *take_started_slot(uptr routine) {
   return NULL;
 }
 
+/* Python's threads and libc's neither dangle nor belong to a runtime. */
+static bool is_worth_following(const Library *library) {
+  return library && (library->can_unload || (!library->is_trusted && library != library_at(python_address())));
+}
+
 /* The new thread starts at an entry that notes its id, and then jumps to its routine. */
 void on_thread_create(Call *call) {
   uptr routine = call->registers[RDX];
   const Library *library = records_active() ? library_at(routine) : NULL;
-  StartedThread *slot = library && (library->can_unload || library->is_watched) ? take_started_slot(routine) : NULL;
+  StartedThread *slot = is_worth_following(library) ? take_started_slot(routine) : NULL;
   if (!slot) return;
   slot->argument = call->registers[RCX];
   if (routine != started_threads.last_routine) record_callback(call, THREAD, 0, routine);

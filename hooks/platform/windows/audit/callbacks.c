@@ -64,9 +64,9 @@ void forget_callback(ReferenceKind kind, uptr holder) {
   if (!find_callback(kind, holder)) references_clear(kind, holder); /* a console handler can be added twice */
 }
 
-bool is_vectored_handler(uptr function) {
+bool is_exception_handler(uptr function) {
   for (const Callback *slot = callbacks.slots; slot < callbacks.slots + callbacks.count; slot++)
-    if (slot->function == function && slot->kind == EXCEPTION_HANDLER && slot->holder != TOP_LEVEL_FILTER) return true;
+    if (slot->function == function && slot->kind == EXCEPTION_HANDLER) return true;
   return false;
 }
 

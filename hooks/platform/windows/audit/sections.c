@@ -15,3 +15,9 @@ void platform_audit_data(const Library *library, bool are_accidents) {
   Extent imports = pe_directory(base, DIRECTORY_IMPORT_ADDRESSES);
   audit_variables(base + imports.start, base + imports.start + imports.size, are_accidents);
 }
+
+bool is_among_plain_numbers(const Library *library) { return library->start >> 32 == 0; }
+
+bool platform_may_point_to(const Library *library, uptr value) {
+  return !is_among_plain_numbers(library) || is_function_start(library, value);
+}

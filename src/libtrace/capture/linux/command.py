@@ -8,6 +8,7 @@ import resource
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -69,7 +70,9 @@ class Command:
 
     def _await_end(self) -> None:
         # Left as a zombie, so that a signal which is being passed on cannot reach another process with its pid.
-        if result := os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT):
+        while (result := os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)) and result.si_code == os.CLD_TRAPPED:
+            time.sleep(0.005)  # a diagnosis holds it, and a tracer is told of every stop
+        if result:
             self.status = result.si_status if result.si_code == os.CLD_EXITED else -result.si_status
         self.ended.set()
 

@@ -77,7 +77,7 @@ class LinuxCapture:
 
         tree.kill_descendants(self._signals.helpers)
         self._command.ended.wait(tree.DEATH_SECONDS)
-        for pid in set(pids) - {self._command.pid, *self.still_running(pids)}:
+        for pid in set(pids) - set(self.still_running(pids)):
             self._trace.append(events.Reaped(child=pid, signal=signal.SIGKILL))
 
     def still_running(self, pids: Iterable[int]) -> list[int]:

@@ -123,6 +123,8 @@ class WindowsAttachment:
 
     def wait(self, seconds: float) -> bool:
         has_ended = self._process.wait(max(0, min(seconds, self._deadline - time.monotonic())))
+        if has_ended:
+            self._host.await_starts()
         return has_ended or self._is_interrupted or time.monotonic() >= self._deadline
 
     def still_running(self, pids: Iterable[int]) -> list[int]:
@@ -138,4 +140,4 @@ class WindowsAttachment:
         deadline = time.monotonic() + LEAVING_SECONDS
         for thread in threads:
             win32.wait(thread, max(0, deadline - time.monotonic()))
-        self._host.stop()
+        self._host.stop(self._process)

@@ -16,7 +16,7 @@ from libtrace.errors import CommandNotExecutable, CommandNotFound
 SUSPENDED_WITH_WIDE_ENVIRONMENT = 0x404
 STARTUP_INFO_SIZE = 104
 PROCESS_INFORMATION = struct.Struct("<QQ8x")
-ELEVATION_REQUIRED = 740
+BAD_EXE_FORMAT, ELEVATION_REQUIRED = 193, 740
 
 
 def _own_environment() -> str:
@@ -79,10 +79,12 @@ class Command:
                 "CreateProcessW", self._program, line, None, None, True, flags, environment, None, startup, result
             )
         except OSError as error:
-            remedy = f"If it is a script, name its interpreter: libtrace run python {self._name}"
+            remedy = "Name an .exe or a batch file."
+            if self._name.lower().endswith((".py", ".pyw")):
+                remedy = f"Name its interpreter: libtrace run python {self._name}"
             if error.winerror == ELEVATION_REQUIRED:
                 remedy = "Run libtrace from a terminal that was started as administrator."
-            reason = (error.strerror or "").replace("%1", "it")
+            reason = "it is not a program" if error.winerror == BAD_EXE_FORMAT else error.strerror
             raise CommandNotExecutable(f"cannot execute {self._name}: {reason}", remedy=remedy) from None
         process, thread = PROCESS_INFORMATION.unpack(result.raw)
         return Process(process), thread

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Iterable
 
 from libtrace import events
@@ -15,6 +16,9 @@ from libtrace.capture.windows.programs import describe_start
 from libtrace.errors import CannotTrace
 from libtrace.tracefile import TraceFile
 
+START_SECONDS = 3
+TOO_LATE = CannotTrace("it had not started when libtrace ended", remedy="Have its parent wait for it, or attach to it.")
+
 
 class Host:
     def __init__(
@@ -23,6 +27,7 @@ class Host:
         """`begin_trace` is called before the first process is listed. Raises CannotTrace."""
         self.options, self.trace, self.files = options, trace, files
         self.has_stopped = False
+        self.last_unlisted_failure: Link | None = None
         self._begin_trace = begin_trace
         self._links: dict[int, Link] = {}
         self._frida_lock = threading.Lock()
@@ -61,9 +66,19 @@ class Host:
     def still_running(self, pids: Iterable[int]) -> list[int]:
         return [pid for pid in pids if (link := self._links.get(pid)) and not link.process.wait(0)]
 
-    def stop(self) -> None:
+    def await_starts(self) -> None:
+        """A command can end just after it has started a child, as os.execv does."""
+        deadline = time.monotonic() + START_SECONDS
+        while time.monotonic() < deadline and any(not (each.is_ready or each.process.wait(0)) for each in self.links):
+            time.sleep(0.01)
+
+    def stop(self, root: Process) -> None:
         for link in self.links:
             link.reap()
+            if not (link.is_ready or link.has_arrived or link.process.wait(0)):
+                link.refuse(TOO_LATE)
+        if (failure := self.last_unlisted_failure) and root.wait(0) and failure.process.status == root.status:
+            failure.list_as_cause()
         self._shut_frida_down()
 
     def _shut_frida_down(self) -> None:

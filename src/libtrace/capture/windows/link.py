@@ -33,6 +33,7 @@ class Link:
         self.refusal: CannotTrace | None = None
         self.is_listed = False  # in the trace
         self.has_python = False
+        self.is_ready = False  # it needs libtrace no more, to start
         self.stack_taker: StackTaker | None = None
         self._host, self._parent = host, parent
         self.has_arrived = self._is_reaped = False
@@ -83,7 +84,7 @@ class Link:
             self._list()
             reason = readable(str(refusal))
             self._host.append(events.Untraced(pid=self.process.pid, reason=reason, remedy=refusal.remedy))
-        self.refusal = self.refusal or refusal
+        self.refusal, self.is_ready = self.refusal or refusal, True
 
     def _list(self) -> None:
         if not self.is_listed:
@@ -102,6 +103,14 @@ class Link:
                 self.refuse(NEVER_STARTED)
             if self.is_listed:
                 self._host.append(events.Reaped(child=self.process.pid, status=self.process.status))
+            elif self.process.status >> 28 == 0xC:
+                self._host.last_unlisted_failure = self
+
+    def list_as_cause(self) -> None:
+        """It was not recorded, but the command has passed its status on."""
+        self._list()
+        self._host.append(events.Untraced(pid=self.process.pid, reason="it is no Python", remedy="Add --children all."))
+        self._host.append(events.Reaped(child=self.process.pid, status=self.process.status))
 
     def _serve(self) -> None:
         with self._pipe, contextlib.suppress(EOFError, OSError):
@@ -121,6 +130,8 @@ class Link:
                     return self._host.write_probes(message[MESSAGE.size :])
                 except CannotTrace as refusal:
                     self.refuse(refusal)
+                finally:
+                    self.is_ready = True
             case MessageKind.REFUSAL:
                 self.refuse(REFUSALS[first])
             case MessageKind.CHILD if self._host.options.children != "none" or self.is_launching_command:

@@ -47,7 +47,9 @@ class WindowsCapture:
             options.warn(f"the command runs untraced: {root.refusal}. {root.refusal.remedy}")
 
     def wait(self, seconds: float) -> bool:
-        return self._process.wait(seconds)
+        if has_ended := self._process.wait(seconds):
+            self._host.await_starts()
+        return has_ended
 
     def _tree(self) -> list[psutil.Process]:
         """Each child has a link, unless --children none is given, or its parent could not be traced."""
@@ -86,7 +88,7 @@ class WindowsCapture:
         return self._host.still_running(pids)
 
     def stop(self, recorded: Iterable[int]) -> None:
-        self._host.stop()
+        self._host.stop(self._process)
 
     @property
     def succeeded(self) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+import weakref
 
 import psutil
 
@@ -15,17 +16,16 @@ class StackTaker:
     """A thread in the process, which waits until it is needed, and serves once."""
 
     def __init__(self, process: Process, function: int) -> None:
-        self._event = win32.call("CreateEventW", None, False, False, None, wide=True)
-        self._thread = process.call_on_new_thread(function, win32.duplicate(self._event, into=process.handle))
-        self.thread_id = win32.call_unchecked("GetThreadId", self._thread)
-
-    def __del__(self) -> None:
-        for handle in vars(self).get("_event"), vars(self).get("_thread"):
-            win32.close(handle or 0)
+        self._asked, self._done = (win32.call("CreateEventW", None, False, False, None, wide=True) for _ in range(2))
+        asked, done = (win32.duplicate(event, into=process.handle) for event in (self._asked, self._done))
+        with win32.closing(process.call_on_new_thread(function, done << 32 | asked)) as thread:
+            self.thread_id = win32.call_unchecked("GetThreadId", thread)
+        for event in (self._asked, self._done):
+            weakref.finalize(self, win32.close, event)
 
     def take(self, seconds: float) -> bool:
-        win32.call("SetEvent", self._event)
-        return win32.wait(self._thread, seconds)
+        win32.call("SetEvent", self._asked)
+        return win32.wait(self._done, seconds)
 
 
 def _thread_times(pid: int) -> dict[int, float]:

@@ -8,6 +8,8 @@ import signal
 import time
 from collections.abc import Container
 
+from libtrace.capture.linux import procfs
+
 CONT, GETREGS, SETREGS, DETACH, SEIZE, INTERRUPT = 7, 12, 13, 17, 0x4206, 0x4207
 GETSIGINFO, GETSIGMASK, SETSIGMASK, GET_RSEQ_CONFIGURATION = 0x4202, 0x420A, 0x420B, 0x420F
 EVENT_STOP = 128
@@ -133,5 +135,7 @@ class Thread:
 
 def reap(tid: int) -> None:
     """A traced thread that has ended waits for its tracer, and holds up its process's exit or exec."""
-    with contextlib.suppress(ChildProcessError):
-        os.waitid(os.P_PID, tid, os.WEXITED | os.WNOHANG | WAIT_ALL)
+    with contextlib.suppress(OSError):
+        status = procfs.status(tid)
+        if (int(status["PPid"]), int(status["Tgid"])) != (os.getpid(), tid):  # the command's status is read elsewhere
+            os.waitid(os.P_PID, tid, os.WEXITED | os.WNOHANG | WAIT_ALL)
