@@ -56,5 +56,11 @@ def loud(run):
     return [finding for finding in run.report.findings if finding.severity != "note"]
 
 
+def beyond_runtime_notes(run):
+    """A healthy job with PyTorch and NumPy gets those."""
+    usual = ("duplicate-runtime", "oversubscription", "fork-after-threads")
+    return [finding for finding in run.report.findings if finding.severity != "note" or finding.rule not in usual]
+
+
 def without_limits(**limits):
     return {**{name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}, **limits}

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 from lab import wait_until
+from runtime_files import beyond_runtime_notes
 
 import libtrace
 
@@ -75,7 +76,7 @@ def test_rounds_of_attaching_and_leaving(start_busy):
         target = start_busy()
         time.sleep(chance.uniform(0, 0.5 * (ROUNDS > 2)))
         run = target.start_attach("--duration", "0.2").result()
-        assert (run.status, run.root.traced, run.report.findings) == (0, True, []), run.stderr
+        assert (run.status, run.root.traced, beyond_runtime_notes(run)) == (0, True, []), run.stderr
         assert run.libraries("libc.so.6")
         assert target.finish() == (0, "right\n")
 
@@ -95,7 +96,7 @@ def test_rounds_of_killing_libtrace_while_it_holds_the_target(start_busy):
         host.kill()
         host.wait()
         again = target.start_attach("--duration", "0").result()
-        assert (again.status, again.report.findings) == (0, []), again.stderr
+        assert (again.status, beyond_runtime_notes(again)) == (0, []), again.stderr
         assert target.finish() == (0, "right\n")
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from lab import KERNEL, ROOT
+from runtime_files import beyond_runtime_notes
 
 
 def listed_by_loader(folder):
@@ -116,7 +117,7 @@ def test_pytorch_job_with_two_workers(lab):
     job = [sys.executable, ROOT / "tests/torch_job.py"]
     lab.run(*job, env={**os.environ, "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": "ld-debug"})
     run = lab.same_as_untraced(*job)
-    assert (run.status, run.report.findings, run.report.runs[0].survivors) == (0, [], [])
+    assert (run.status, beyond_runtime_notes(run), run.report.runs[0].survivors) == (0, [], [])
     assert [(process.traced, process.parent) for process in run.report.processes[1:]] == [(True, run.root.id)] * 2
     listed = listed_by_loader(lab.folder)
     assert "libtorch_cpu.so" in listed
