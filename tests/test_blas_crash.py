@@ -51,6 +51,23 @@ def run_calls(lab, library, names, cases, flags=("--blas",), **limits):
     return lab.traced(sys.executable, *arguments, flags=flags, env=without_limits(**limits))
 
 
+def small_blas(lab, body):
+    source = f"""
+        #include <setjmp.h>
+        #include <unistd.h>
+        volatile double sink;
+        jmp_buf back;
+        void dgemm_(char *ta, char *tb, int *m, int *n, int *k, double *alpha, double *a, int *lda, double *b, int *ldb,
+                    double *beta, double *c, int *ldc) {{ {body}; }}
+        void daxpy_(double *y) {{ *y = 1; }}
+        void give_up(int size) {{
+            double x[1];
+            if (!setjmp(back)) dgemm_("n", "n", &size, &size, &size, x, x, &size, x, &size, x, x, &size);
+        }}
+    """
+    lab.library("blas", source, "-fno-inline")
+
+
 def verdicts(run):
     """For each child, in order."""
     by_process = {process: finding for finding in loud(run) for process in finding.processes}
@@ -142,20 +159,18 @@ def test_fault_in_the_rest_of_a_library_that_holds_a_blas_is_a_plain_crash(lab):
         ("sink = c[*ldc * *n]", "end - 8 * 64", "past-operand"),
         ("*c = 1", "0", "null-operand"),
         ("*c = 1", "end", "read-only-operand"),
+        ("c[63] = 1", "end + 4000", "read-only-operand"),
+        ("c[63] = 1", "end - 8", "short-operand"),
+        ("sink = c[63]", "0x10000000 + 4000", "invalid-operand"),
     ],
 )
 def test_other_faults_of_an_operand(lab, body, c, cause):
-    blas = f"""
-        volatile double sink;
-        void dgemm_(char *ta, char *tb, int *m, int *n, int *k, double *alpha, double *a, int *lda, double *b, int *ldb,
-                    double *beta, double *c, int *ldc) {{ {body}; }}
-    """
-    lab.library("blas", blas)
+    small_blas(lab, body)
     source = f"""
         import mmap
-        memory, size = mmap.mmap(-1, 8192), ctypes.byref(ctypes.c_int(8))
+        memory, size = mmap.mmap(-1, 3 * 4096), ctypes.byref(ctypes.c_int(8))
         end, other = ctypes.addressof(ctypes.c_char.from_buffer(memory)) + 4096, (ctypes.c_double * 64)()
-        load(None).mprotect(ctypes.c_void_p(end), 4096, 0)
+        load(None).mprotect(ctypes.c_void_p(end), 8192, 0)
         c = ctypes.c_void_p({c})
         load("./libblas.so").dgemm_(b"n", b"n", size, size, size, other, other, size, other, size, other, c, size)
     """
@@ -181,3 +196,54 @@ def test_results_and_floating_point_warnings_are_the_same(lab):
     run = lab.traced(sys.executable, script, flags=["--blas", "-q"], env=environment)
     assert (run.status, run.stdout, run.stderr, loud(run)) == (0, plain.stdout, plain.stderr, [])
     assert ("overflow" in run.stderr, findings_of(run, "incomplete-trace")) == (True, [])
+
+
+MULTIPLY = """
+    size, x = ctypes.byref(ctypes.c_int(8)), (ctypes.c_double * 64)()
+    def multiply(blas, m=size, c=x): blas.dgemm_(b"n", b"n", m, size, size, x, x, size, x, size, x, c, size)
+    blas = load("./libblas.so")
+    """
+
+
+def test_number_in_place_of_a_pointer(lab):
+    small_blas(lab, "sink = *m")
+    finding = lab.python(MULTIPLY + "multiply(blas, m=8)", flags=["--blas"]).finding
+    assert (finding.cause, finding.call.arguments["m"], finding.call.operand) == ("bad-argument", "<at 0x8>", None)
+
+
+def test_call_that_a_longjmp_has_left_is_over(lab):
+    small_blas(lab, "longjmp(back, 1)")
+    finding = lab.python(MULTIPLY + "blas.give_up(1); ctypes.string_at(8)", flags=["--blas"]).finding
+    assert (finding.rule, finding.call) == ("crash", None)
+
+
+def test_call_of_an_innocent_thread_is_not_shown(lab):
+    small_blas(lab, 'creat("started", 0600); pause()')
+    source = """threading.Thread(target=multiply, args=[blas]).start()
+    while not os.path.exists("started"): pass
+    blas.daxpy_(None)
+    """
+    run = lab.python(MULTIPLY + source, flags=["--blas"])
+    assert (run.finding.rule, run.finding.call, "only those of gemm" in run.stderr) == ("blas-crash", None, True)
+
+
+def test_calls_are_kept_after_many_reloads(lab):
+    names = [f"{letter}{name}{end}" for letter in "scz" for name in ("gemm", "gemv", "syrk") for end in ("_", "_64_")]
+    small_blas(
+        lab, "*c = 1; }" + "".join(f"void {name}(int *x) {{ sink = *x * 3.5; }}" for name in names) + "void f() {"
+    )
+    source = """for _ in range(200): close(blas._handle); blas = load("./libblas.so")
+    multiply(blas, c=None)
+    """
+    assert lab.python(MULTIPLY + source, flags=["--blas"]).finding.cause == "null-operand"
+
+
+def test_narrow_integers_for_the_wide_interface_of_mkl(lab):
+    source = f"""
+        pair, x = (ctypes.c_int * 2)(64, 1), (ctypes.c_double * 64**2)(1)
+        size, blas = ctypes.byref(ctypes.c_int64(64)), load("{runtime_file("libmkl_rt.so")}")
+        blas.dgemm_(b"n", b"n", size, size, size, x, x, pair, x, size, x, x, size)
+    """
+    environment = without_limits(MKL_INTERFACE_LAYER="ILP64", MKL_THREADING_LAYER="SEQUENTIAL")
+    [finding] = loud(lab.python(source, flags=["--blas"], env=environment))
+    assert (finding.cause, finding.call.arguments["lda"]) == ("integer-width", 2**32 + 64)

@@ -1,13 +1,16 @@
 """--timeout and Ctrl-C: where each thread waits, and why."""
 
+import itertools
 import os
+import shlex
 import signal
+import subprocess
 import sys
 
 import psutil
 import pytest
 from lab import KERNEL, TIMEOUT, WITHOUT_PTRACE, Traced, wait_until
-from runtime_files import findings_of, loud, need, openmp_library
+from runtime_files import findings_of, loud, need, openmp_library, runtime_file, without_limits
 
 SECONDS = "3"
 FORK_HANG = """
@@ -118,9 +121,7 @@ def test_program_that_takes_its_time_after_ctrl_c_is_shown_at_once_and_not_distu
         host.stdout.readline()
         wait_until(lambda: psutil.Process(host.pid).children()[0].status() == psutil.STATUS_SLEEPING)
         os.killpg(host.pid, signal.SIGINT)
-        shown = "".join(
-            iter(host.stderr.readline, "libtrace: the program is left running, and libtrace waits for its end.\n")
-        )
+        shown = "".join(itertools.takewhile(lambda line: not line.startswith("libtrace: "), host.stderr))
         stdout, stderr = host.communicate("\n", TIMEOUT)
     assert "error[hang]: it was still running 2 s after Ctrl-C" in shown
     assert f"at main.py:{lab.site('wait').rpartition(':')[2]}" in shown
@@ -160,6 +161,7 @@ def test_loader_deadlock(lab, when, wait, cause):
     finding = timed_out(lab, 'close(load("./libeager.so")._handle)  # load').finding
     assert (finding.rule, finding.library, finding.symbol) == ("loader-deadlock", "libeager.so", "eager")
     assert (finding.cause, finding.load_site) == (cause, lab.site("load"))
+    assert ("seems to" in finding.message) == (cause == "inferred")
 
 
 def test_loader_deadlock_over_the_gil(lab):
@@ -230,6 +232,7 @@ def test_thread_that_blocks_every_signal_and_a_stopped_process_have_stacks(lab):
         lab, "signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals()); os.kill(os.getpid(), 19)  # stop"
     )
     assert [f"{line.path}:{line.line}" for line in run.root.threads[0].python_stack] == [lab.site("stop")]
+    assert "SIGCONT" in run.finding.fix
 
 
 def test_worker_that_crashed_is_the_error(lab):
@@ -261,3 +264,85 @@ def test_command_that_cannot_be_traced_is_still_ended(lab):
 def test_bad_timeout(lab, seconds):
     done = lab.libtrace("run", "--timeout", seconds, "touch", "ran")
     assert (done.returncode, "--timeout" in done.stderr, list(lab.folder.iterdir())) == (2, True, [])
+
+
+def test_timeout_spares_the_children_that_libtrace_was_started_with(lab):
+    command = shlex.join(lab.tracing("sleep", "100", flags=["--timeout", "0.5"]))
+    done = lab.run("bash", "-c", f"exec {command} 2> >(cat | cat; echo finished)")
+    assert (done.returncode, "error[hang]" in done.stdout, done.stdout.endswith("finished\n")) == (124, True, True)
+    assert "cat (pid" not in done.stdout
+
+
+@pytest.mark.parametrize("when", ["constructor", "destructor"])
+def test_deadlock_in_a_tail_call_names_the_library_in_hand(lab, kernel, when):
+    lab.library("eager", EAGER, "-O2", f"-DWHEN={when}", "-DWAIT=return (void)pthread_join(thread, 0)")
+    finding = timed_out(lab, 'eager = load("./libeager.so"); load("./libkernel.so"); close(eager._handle)').finding
+    assert (finding.rule, finding.library, finding.symbol) == ("loader-deadlock", "libeager.so", None)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        '_Pragma("omp parallel num_threads(2)") if (omp_get_thread_num()) sleep(100);',
+        "omp_lock_t lock; omp_init_lock(&lock); omp_set_lock(&lock); omp_set_lock(&lock); sleep(1);",
+        'for (;;) { _Pragma("omp parallel num_threads(1)") sink++; }',
+    ],
+    ids=["own-workers", "lock", "one-thread"],
+)
+def test_child_that_does_not_wait_for_lost_threads(lab, work):
+    source = f"#include <omp.h>\n#include <unistd.h>\nvolatile int sink; void work(void) {{ {work} }}"
+    lab.library("work", source, "-fopenmp")
+    openmp_library(lab, "parallel")
+    run = timed_out(
+        lab,
+        """
+        parallel, ready = load("./libparallel.so").parallel, threading.Event()
+        threading.Thread(target=lambda: (parallel(3), ready.set(), time.sleep(100))).start()
+        ready.wait()
+        os.fork() or load("./libwork.so").work()
+        os.wait()
+        """,
+    )
+    assert [finding.rule for finding in loud(run)] == ["hang"]
+
+
+def test_fork_hang_with_a_larger_team_and_a_limit_that_is_set_already(lab):
+    openmp_library(lab, "parallel")
+    source = FORK_HANG.replace("parallel(3)  # hang", "parallel(5)")
+    [finding] = loud(timed_out(lab, source, env=without_limits(OMP_NUM_THREADS="1")))
+    assert (finding.rule, "OMP_NUM_THREADS" in finding.fix) == ("fork-after-threads", False)
+
+
+def test_fork_hang_in_an_openblas_built_with_openmp(lab):
+    source = f"""
+        load("libgomp.so.1")
+        blas, size = load("{runtime_file("libopenblas.so.0")}"), 600
+        a, c, one = (ctypes.c_double * size**2)(), (ctypes.c_double * size**2)(), ctypes.c_double(1)
+        multiply = lambda: blas.cblas_dgemm(102, 111, 111, size, size, size, one, a, size, a, size, one, c, size)
+        blas.openblas_set_num_threads(2)
+        multiply()
+        os.fork() or multiply()
+        os.wait()
+    """
+    assert [(each.rule, each.cause) for each in loud(timed_out(lab, source))] == [("fork-after-threads", "hang")]
+
+
+def test_ctrl_c_at_a_prompt_is_no_hang(lab):
+    terminal, other_side = os.openpty()
+    command = lab.tracing(sys.executable, "-q")
+    sides = {"stdin": other_side, "stdout": other_side, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=lab.folder, text=True, start_new_session=True, **sides) as host:
+        os.write(terminal, b"open('ready', 'w')\n")
+        wait_until((lab.folder / "ready").exists)
+        os.killpg(host.pid, signal.SIGINT)
+        wait_until(lambda: b'"type":"thread"' in lab.trace.read_bytes())
+        os.write(terminal, b"exit()\n")
+        stderr = host.communicate(timeout=TIMEOUT)[1]
+    os.close(terminal), os.close(other_side)
+    assert ("hang" in stderr, Traced(0, "", stderr, lab.trace).report.findings) == (False, [])
+
+
+def test_helper_that_ctrl_c_does_not_reach_is_no_hang(lab):
+    run = interrupted(lab, lab.start("os.fork() or (os.setsid(), print(os.getpid()))\ntime.sleep(100)"))
+    os.kill(int(run.stdout), signal.SIGKILL)
+    assert (run.report.findings, len(run.report.runs[0].survivors)) == ([], 1)

@@ -21,16 +21,25 @@ CallInFlight *call_in_flight(uptr thread) {
   return NULL;
 }
 
+/* A longjmp or an exception may have left it. `frame` is this thread's own, and makes a near read safe. */
+static bool is_on_stack(const CallInFlight *call, uptr frame) {
+  uptr mark = 0;
+  if (call->frame - frame < PAGE_SIZE) mark = *(const uptr *)call->frame;
+  else platform_read(call->frame, &mark, sizeof mark);
+  return mark == call->mark;
+}
+
 /* NULL if there is no room, or inside another call: the outermost is the one that the program made. */
 CallInFlight *call_begin(uptr thread, uptr frame) {
   CallInFlight *call = call_in_flight(thread);
-  if (call && frame < call->frame) return NULL; /* otherwise a longjmp or an exception has left that one */
+  if (call && frame < call->frame && is_on_stack(call, frame)) return NULL;
   for (int attempt = 0; !call && attempt < CALL_SLOTS_TRIED; attempt++)
     if (atomic_swap_if(&call_slot(thread, attempt)->thread, 0, thread) == 0) call = call_slot(thread, attempt);
   if (!call) return NULL;
   if (!calls_were_made) calls_were_made = true;
   call->routine = NULL;
   call->frame = frame;
+  call->mark = *(const uptr *)frame;
   return call;
 }
 
@@ -45,29 +54,43 @@ void calls_forget_others(uptr thread) {
     if (calls[index].thread && calls[index].thread != thread) call_end(&calls[index]);
 }
 
+/* A letter or a 32-bit number may be the last thing in its page. */
+static bool read_in_place(uptr *pointer) {
+  for (uptr size = 8; size; size /= 2) {
+    uptr value = 0;
+    if (platform_read(*pointer, &value, size)) return *pointer = value, true;
+  }
+  return false;
+}
+
 static void record_call(const CallInFlight *call, const WatchedRoutine *routine, bool is_own) {
   Record record;
+  uptr unreadable = 0;
   if (!record_begin(&record, "call")) return;
   record_text(&record, "name", routine->name);
   record_number(&record, "function", call->function);
   record_flag(&record, "own", is_own);
   record_open(&record, "arguments", '[');
   for (int index = 0; index < CALL_ARGUMENTS; index++) {
-    uptr value = call->arguments[index], pointer = value;
-    /* A letter or a 32-bit number may be the last thing in its page. */
-    for (uptr size = 8; (routine->by_reference >> index & 1) && size; size /= 2)
-      if (value = 0, platform_read(pointer, &value, size)) break;
+    uptr value = call->arguments[index];
+    if ((routine->by_reference >> index & 1) && !read_in_place(&value)) unreadable |= 1u << index;
     record_number(&record, NULL, value);
   }
   record_close(&record, ']');
+  if (unreadable) record_number(&record, "unreadable", unreadable);
   record_python_stack_of(&record, call->python_thread);
   if (call->routine == routine) record_end(&record);
   else record_drop(&record);
 }
 
-void record_calls_in_flight(uptr faulting_thread) {
+/* Returns whether there were any. */
+bool record_calls_in_flight(uptr faulting_thread) {
+  bool has_any = false;
   for (int index = 0; calls_were_made && index < CALL_SLOTS; index++) {
     const WatchedRoutine *routine = calls[index].routine;
-    if (routine) record_call(&calls[index], routine, calls[index].thread == faulting_thread);
+    if (!routine || !is_on_stack(&calls[index], 0)) continue;
+    record_call(&calls[index], routine, calls[index].thread == faulting_thread);
+    has_any = true;
   }
+  return has_any;
 }

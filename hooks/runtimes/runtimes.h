@@ -33,7 +33,8 @@ void pools_recount(void);
 #define CALL_ARGUMENTS 16 /* the most that a routine has, with Fortran's hidden lengths */
 typedef struct {
   volatile uptr thread; /* 0 in a free slot */
-  uptr frame, function, original, python_thread;
+  uptr frame, mark;     /* where its return address is, and that address */
+  uptr function, original, python_thread;
   const WatchedRoutine *volatile routine; /* set last */
   uptr arguments[CALL_ARGUMENTS];
 } __attribute__((aligned(64))) CallInFlight;
@@ -42,7 +43,7 @@ CallInFlight *call_in_flight(uptr thread);
 CallInFlight *call_begin(uptr thread, uptr frame);
 void call_end(CallInFlight *call);
 void calls_forget_others(uptr thread);
-void record_calls_in_flight(uptr faulting_thread);
+bool record_calls_in_flight(uptr faulting_thread);
 
 /* The platform's part. */
 const Watchlist *platform_watchlist(void);

@@ -44,6 +44,7 @@ class Call(NamedTuple):
     routine: str
     arguments: dict[str, int | str]  # without alpha and beta
     operands: list[Operand]
+    bad_pointers: tuple[str, ...] = ()  # arguments that should point to a letter or an integer
 
 
 def _signed(value: int, bits: int) -> int:
@@ -75,7 +76,7 @@ def _operands(operation: str, element: int, words: dict[str, str], numbers: dict
     return [matrix("A", "m", "n"), vector("X", read), vector("Y", written)]
 
 
-def decode_call(name: str, values: Sequence[int], *, has_wide_integers: bool) -> Call | None:
+def decode_call(name: str, values: Sequence[int], *, has_wide_integers: bool, unreadable: int = 0) -> Call | None:
     """`values` are in the order of the x86-64 System V convention, where a real scalar of CBLAS takes no place."""
     if not (match := _NAME.fullmatch(name)):
         return None
@@ -86,11 +87,16 @@ def decode_call(name: str, values: Sequence[int], *, has_wide_integers: bool) ->
         return None
     bits = 64 if has_wide_integers or "64" in match[4] else 32
     arguments: dict[str, int | str] = {}
+    bad_pointers = tuple(parameter for at, parameter in enumerate(placed) if unreadable >> at & 1)
     for parameter, value in zip(placed, values, strict=False):
-        if parameter in LETTERS:
+        if parameter in bad_pointers:
+            arguments[parameter] = f"<at {value:#x}>"
+        elif parameter in LETTERS:
             arguments[parameter] = CBLAS_WORDS.get(value % 2**32, "?") if is_cblas else chr(value % 128).upper()
         elif parameter not in SCALARS:
             arguments[parameter] = value if parameter.isupper() else _signed(value, bits)
+    if bad_pointers:
+        return Call(name, arguments, [], bad_pointers)
     words = {key: value for key, value in arguments.items() if isinstance(value, str)}
     numbers = {key: value for key, value in arguments.items() if isinstance(value, int)}
     return Call(name, arguments, _operands(operation, ELEMENT_SIZES[precision], words, numbers))

@@ -292,6 +292,7 @@ class Fault(StackEvent, tag="fault"):
     address: int | None = None
     access: str | None = None  # read, write or execute
     unmapped: bool = False  # nothing is mapped at the address
+    region: int | None = None  # with calls in flight: where the mapping, or the gap, that has the address begins
     returned: bool = False  # the faulting instruction was reached by a return
     stack_exhausted: bool = False
     message: str | None = None
@@ -329,6 +330,7 @@ class CallInFlight(StackEvent, tag="call"):
     name: str = ""
     function: int = 0
     arguments: tuple[int, ...] = ()  # for one that points to a letter or an integer, the 8 bytes there
+    unreadable: int = 0  # a bit for each of those that could not be read, and is given as the pointer instead
     own: bool = False  # the faulting thread made it
 
 
@@ -337,6 +339,8 @@ class Stall(ProcessEvent, tag="stall"):
 
     threads: tuple[int, ...] = ()
     running: tuple[int, ...] = ()
+    stopped: bool = False  # by a signal
+    detached: bool = False  # from libtrace's process group, so that Ctrl-C does not reach it
     obstacle: str | None = None  # to reading their stacks
 
 
@@ -344,6 +348,7 @@ class ThreadStack(StackEvent, tag="thread"):
     thread: int | None = None  # unless it is the one that wrote the record
     lock: int | None = None  # the address that it waits on
     waits_for: int | None = None  # the thread that holds that mutex, or that it joins
+    spins: bool = False  # it runs, but only in a loop that waits
 
 
 EVENT_TYPES: tuple[type[Event], ...] = (

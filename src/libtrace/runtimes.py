@@ -139,5 +139,10 @@ def vendors_with(exports: tuple[str, ...]) -> list[Vendor]:
     return list(found.values())
 
 
+def is_openmp_build(banner: str | None) -> bool:
+    """Of OpenBLAS."""
+    return "USE_OPENMP" in (banner or "")
+
+
 def variables_read_by(vendor: Vendor, banner: str | None) -> tuple[str, ...]:
-    return ("OMP_NUM_THREADS",) if vendor is OPENBLAS and "USE_OPENMP" in (banner or "") else vendor.variables
+    return ("OMP_NUM_THREADS",) if is_openmp_build(banner) else vendor.variables

@@ -8,7 +8,7 @@
 
 typedef struct {
   volatile uptr original; /* 0 in a free slot */
-  uptr function;
+  uptr function;          /* 0 once its library is gone */
   const WatchedRoutine *routine;
 } ProbedRoutine;
 static ProbedRoutine probed[PROBED_CAPACITY];
@@ -20,10 +20,11 @@ uptr thread_pointer(void) {
   return pointer;
 }
 
-/* Its place, or the free one where it belongs. */
+/* Its place, or the free one where it belongs. An entry goes by its probe's slot, which may be used again. */
 static ProbedRoutine *find_probed(uptr original) {
-  uptr index = original * 0x9e3779b97f4a7c15ull >> (64 - PROBED_BITS);
-  while (probed[index].original && probed[index].original != original) index = (index + 1) % PROBED_CAPACITY;
+  uptr slot = original / PROBE_SLOT_SIZE, index = slot * 0x9e3779b97f4a7c15ull >> (64 - PROBED_BITS);
+  while (probed[index].original && probed[index].original / PROBE_SLOT_SIZE != slot)
+    index = (index + 1) % PROBED_CAPACITY;
   return &probed[index];
 }
 
@@ -43,7 +44,7 @@ static void on_watched_call(Call *call) {
   static const int IN_REGISTERS[REGISTER_ARGUMENTS] = {RDI, RSI, RDX, RCX, R8, R9};
   const ProbedRoutine *entry = find_probed(call->destination);
   const uptr *stack = &call->return_address + 1;
-  CallInFlight *kept = entry->original ? call_begin(thread_pointer(), (uptr)stack) : NULL;
+  CallInFlight *kept = entry->original ? call_begin(thread_pointer(), (uptr)&call->return_address) : NULL;
   if (!kept) return;
   for (int index = 0; index < CALL_ARGUMENTS; index++)
     kept->arguments[index] = index < REGISTER_ARGUMENTS ? call->registers[IN_REGISTERS[index]] : *stack++;
@@ -52,6 +53,11 @@ static void on_watched_call(Call *call) {
   kept->python_thread = python_thread();
   kept->routine = entry->routine;
   call->destination = (uptr)call_and_end;
+}
+
+static bool is_spent(const ProbedRoutine *entry, const Library *newcomer) {
+  const Library *owner = entry->original ? library_at(entry->function) : NULL;
+  return entry->original && (!owner || owner == newcomer || !owner->has_call_probes);
 }
 
 static void probe_routines_of(const Library *library) {
@@ -65,11 +71,18 @@ static void probe_routines_of(const Library *library) {
     if (alias == count && library_has_code_at(targets[count])) routines[count++] = routine;
   }
   if (probed_count + count > PROBED_CAPACITY / 2) return;
-  probed_count += count;
+  for (int index = 0, spent = 0; index < count; index++) {
+    while (spent < PROBED_CAPACITY && !is_spent(&probed[spent], library)) spent++;
+    originals[index] = spent < PROBED_CAPACITY ? probed[spent].original : 0;
+    if (originals[index]) probed[spent++].function = 0;
+  }
   probes_install_optional(targets, count, on_watched_call, originals);
-  for (int index = 0; index < count; index++)
-    if (originals[index])
-      *find_probed(originals[index]) = (ProbedRoutine){originals[index], targets[index], routines[index]};
+  for (int index = 0; index < count; index++) {
+    if (!originals[index]) continue;
+    ProbedRoutine *entry = find_probed(originals[index]);
+    probed_count += !entry->original;
+    *entry = (ProbedRoutine){originals[index], targets[index], routines[index]};
+  }
 }
 
 void call_probes_install(void) {

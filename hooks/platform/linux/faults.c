@@ -120,12 +120,14 @@ static void record_fault(const SignalInfo *info, const SignalContext *at, bool i
   loader_record_unfinished_unmaps();
   references_check();
   python_record_phase();
-  record_calls_in_flight(thread_pointer());
+  bool is_in_call = record_calls_in_flight(thread_pointer());
   if (!record_begin(&record, "fault")) return;
   record_text(&record, "signal", crash_signal_name(info->signal));
   record_flag(&record, "handled", is_handled);
   if (info->code <= 0) record_number(&record, "sender", (u32)info->source.process.pid);
   else if (info->signal == SIGSEGV || info->signal == SIGBUS) record_memory_access(&record, info, at);
+  if (is_in_call && info->code > 0)
+    record_number(&record, "region", region_start(info->source.address, record.scratch));
   if (info->signal == SIGABRT) record_abort_message(&record);
   record_signal_stack(&record, at);
   record_python_stack(&record);

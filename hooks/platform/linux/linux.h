@@ -36,6 +36,9 @@ bool probes_install(void);
 void probes_install_optional(const uptr *targets, int count, Probe *probe, uptr *callables);
 bool probes_would_split(const uptr *stops, uptr count);
 
+/* regions.c */
+uptr region_start(uptr address, u8 *scratch);
+
 /* probe_memory.c */
 #define PROBE_SLOT_SIZE 256
 uptr probe_slot_near(uptr target, uptr earlier_slot);

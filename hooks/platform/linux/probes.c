@@ -149,19 +149,22 @@ bool probes_install(void) {
   }
 }
 
-/* `callables` gets the way to call each past its probe, or 0 for one that could not be probed. */
+/*
+ * `callables` gets the way to call each past its probe, or 0 for one that could not be probed. It may bring those of
+ * unloaded functions, whose slots are then used again.
+ */
 void probes_install_optional(const uptr *targets, int count, Probe *probe, uptr *callables) {
   enum { BATCH = 64 };
   static Site sites[BATCH];
   static Patch patches[BATCH];
   for (int first = 0; first < count; first += BATCH) {
     int size = 0;
-    for (int at = first; at < count && at < first + BATCH; at++) callables[at] = 0;
     for (; size < BATCH && first + size < count; size++) {
       sites[size] = (Site){.target = targets[first + size], .probe = (uptr)probe, .is_optional = true};
-      sites[size].slot = probe_slot_near(sites[size].target, 0);
+      sites[size].slot = probe_slot_near(sites[size].target, callables[first + size] & -(uptr)PROBE_SLOT_SIZE);
       if (!sites[size].slot || !platform_read(sites[size].target, sites[size].code, sizeof sites[size].code)) break;
     }
+    for (int at = first; at < count && at < first + BATCH; at++) callables[at] = 0;
     MemoryVector question = {sites, size * sizeof(Site)}, answer = {patches, size * sizeof(Patch)};
     if (!size || !host_ask(&(Message){.kind = MESSAGE_PROBES}, question, answer)) continue;
     for (int at = 0; at < size; at++)

@@ -24,6 +24,15 @@ static uptr awaited_thread(uptr futex) {
   return thread > CONTENDED && thread != (int)platform_thread() && thread_is_alive(thread) ? thread : 0;
 }
 
+/* A loop that only waits has a `pause` in it, and is a few instructions long. */
+static bool is_near_pause(uptr pc) {
+  u8 code[48];
+  if (!platform_read(pc - sizeof code / 2, code, sizeof code)) return false;
+  for (uptr at = 0; at + 1 < sizeof code; at++)
+    if (code[at] == 0xf3 && code[at + 1] == 0x90) return true;
+  return false;
+}
+
 void record_thread(const uptr registers[REGISTER_COUNT]) {
   Record record;
   StackWalk walk;
@@ -32,7 +41,7 @@ void record_thread(const uptr registers[REGISTER_COUNT]) {
     uptr awaited = awaited_thread(registers[RDI]);
     record_number(&record, "lock", registers[RDI]);
     if (awaited) record_number(&record, "waits_for", awaited);
-  }
+  } else record_flag(&record, "spins", is_near_pause(registers[RIP]));
   bytes_copy(walk.registers, registers, sizeof walk.registers);
   walk_begin(&walk, record.scratch, true, true);
   record_walk(&record, &walk, THREAD_FRAMES_RECORDED);

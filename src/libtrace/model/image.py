@@ -125,6 +125,9 @@ class Image:
             self._free_library = event.native[0]
         self._loading.pop(event.tid, None)
 
+    def last_closed_by(self, thread: int) -> Lifetime | None:
+        return self._closed.get(thread)
+
     def begin_load(self, event: events.Loading) -> Moment:
         moment = self.moment(event)
         self._loading[event.tid] = (moment, [])

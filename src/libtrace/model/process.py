@@ -165,7 +165,7 @@ class Process:
         number = event.tid if event.thread is None else event.thread
         thread = self.stall.threads.setdefault(number, ThreadState(number, is_running=False))
         thread.moment, thread.waits_for = self.image.moment(event), event.waits_for
-        thread.moment.thread = number
+        thread.moment.thread, thread.spins = number, event.spins
         thread.lock = None if event.lock is None else self.image.locate(event.lock)
         return thread
 

@@ -184,7 +184,7 @@ class Run:
                 process.stall.obstacle = event.obstacle
             case events.Stall() if self.diagnosis:
                 threads = {number: ThreadState(number, number in event.running) for number in event.threads}
-                process.stall = Stall(event.t, self.diagnosis, threads, event.obstacle)
+                process.stall = Stall(event.t, self.diagnosis, threads, event.obstacle, event.stopped, event.detached)
             case events.ThreadStack():
                 return process.add_thread_stack(event)
         return None

@@ -9,7 +9,7 @@ from libtrace.model.run import Run
 from libtrace.model.threads import LostPool, Pool, VariableChange
 from libtrace.model.types import Lifetime, Location
 from libtrace.paths import file_name
-from libtrace.runtimes import INTEL, LLVM, MKL, VENDORS, Vendor, variables_read_by, vendors_with
+from libtrace.runtimes import INTEL, LLVM, MKL, VENDORS, Vendor, is_openmp_build, variables_read_by, vendors_with
 
 
 @dataclass(eq=False)
@@ -47,6 +47,10 @@ class Runtime:
     @property
     def variables(self) -> tuple[str, ...]:
         return variables_read_by(self.vendor, self.facts.banner)
+
+    @property
+    def runs_on_openmp(self) -> bool:
+        return is_openmp_build(self.facts.banner)
 
     @property
     def read_time(self) -> int | None:

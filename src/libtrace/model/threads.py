@@ -59,6 +59,11 @@ class ThreadState:
     moment: Moment | None = None  # None where its stack could not be read
     lock: Location | None = None
     waits_for: int | None = None
+    spins: bool = False
+
+    @property
+    def is_at_work(self) -> bool:
+        return self.is_running and not self.spins
 
 
 @dataclass(eq=False, slots=True)
@@ -69,3 +74,5 @@ class Stall:
     diagnosis: events.Diagnosis
     threads: dict[int, ThreadState]
     obstacle: str | None
+    is_stopped: bool = False
+    is_detached: bool = False

@@ -66,7 +66,9 @@ def run_headline(run: Run, report: Report) -> str:
 def process_headline(process: Process) -> str:
     parent = f", child of {process.parent}" if process.parent else ""
     untraced = "" if process.traced else ", not traced"
-    return f"{command_line(process.argv)} ({ending(process)}{parent}{untraced})"
+    was_hung = process.signal == "SIGKILL" and process.threads
+    how = "was killed as it hung" if was_hung else ending(process)
+    return f"{command_line(process.argv)} ({how}{parent}{untraced})"
 
 
 def totals(report: Report) -> str:

@@ -28,9 +28,15 @@ def blas_crash(run: Run) -> Iterator[Finding]:
     for process in run.processes:
         for crash, finding in reported_crashes(run, process):
             runtimes = [runtime for runtime in runtimes_of(run, crash.image) if runtime.vendor.kind == "blas"]
-            suspect = _suspect(crash, runtimes)
+            suspect = _suspect(crash, runtimes, _is_on_worker(run, crash))
             if finding.cause != "sent" and (runtime := _faulting_runtime(run, crash, runtimes, suspect)):
                 yield _explained(run, process, crash, finding, runtime, suspect)
+
+
+def _is_on_worker(run: Run, crash: Crash) -> bool:
+    runtimes = runtimes_of(run, crash.image)
+    known = (frame.library for frame in crash.moment.native if frame.library and not frame.is_system)
+    return not crash.moment.python and all(any(each.is_in(library) for each in runtimes) for library in known)
 
 
 def _runtime_called(made: BlasCall, runtimes: list[Runtime]) -> Runtime | None:
@@ -45,15 +51,16 @@ def _faulting_runtime(run: Run, crash: Crash, runtimes: list[Runtime], suspect: 
     called = _runtime_called(suspect.made, runtimes)
     innermost = next((frame for frame in crash.moment.native if not frame.is_system), None)
     is_other_code = innermost and innermost.library and not (called and called.is_in(innermost.library))
-    return None if is_other_code and not suspect.made.event.own else called
+    return None if is_other_code and not (suspect.operand and suspect.made.event.own) else called
 
 
 def _has_wide_integers(made: BlasCall, runtime: Runtime | None) -> bool:
     """Where the routine's name does not say so. Otherwise the low halves are read, which are right below 2**31."""
     banner = runtime.facts.banner if runtime else None
-    return "USE64BITINT" in (banner or "") or (
-        made.function.library is not None and "ilp64" in made.function.library.name
-    )
+    names = [made.function.library.name] if made.function.library else []
+    if runtime and "mkl_rt" in "".join(names):  # it loads the interface that MKL_INTERFACE_LAYER names
+        names = [helper.name for helper in runtime.helpers]
+    return "USE64BITINT" in (banner or "") or any("ilp64" in name for name in names)
 
 
 def _fit(crash: Crash, operand: Operand) -> tuple[bool, bool, int] | None:
@@ -66,11 +73,12 @@ def _fit(crash: Crash, operand: Operand) -> tuple[bool, bool, int] | None:
     return offset >= operand.size, crash.fault.access == "write" and not operand.is_written, offset
 
 
-def _suspect(crash: Crash, runtimes: list[Runtime]) -> _Suspect | None:
+def _suspect(crash: Crash, runtimes: list[Runtime], is_on_worker: bool) -> _Suspect | None:
     suspects = []
     for made in [each for each in crash.calls if each.event.own] or crash.calls:
         is_wide = _has_wide_integers(made, _runtime_called(made, runtimes))
-        if call := decode_call(made.event.name, made.event.arguments, has_wide_integers=is_wide):
+        event = made.event
+        if call := decode_call(event.name, event.arguments, has_wide_integers=is_wide, unreadable=event.unreadable):
             suspects.append(_Suspect(made, call, None))
     fits = [
         (fit, each._replace(operand=operand))
@@ -80,7 +88,7 @@ def _suspect(crash: Crash, runtimes: list[Runtime]) -> _Suspect | None:
     ]
     if fits:
         return min(fits, key=lambda found: found[0])[1]
-    return suspects[0] if len(suspects) == 1 else None
+    return suspects[0] if len(suspects) == 1 and (is_on_worker or suspects[0].made.event.own) else None
 
 
 def _call_words(call: Call) -> str:
@@ -97,6 +105,10 @@ def _blame_operand(finding: Finding, crash: Crash, call: Call, operand: Operand,
         for key, value in call.arguments.items()
         if not key.isupper() and isinstance(value, int) and abs(value) >= 2**32
     ]
+    fault = operand.address + offset
+    is_bad_from_start = operand.address >= (
+        fault - fault % PAGE_SIZE if crash.fault.region is None else crash.fault.region
+    )
     finding.cause, verdict = "short-operand", "is shorter than its arguments say"
     words = f"{needs}; the fault is {offset:,} bytes into it"
     finding.fix = f"Check the size of {name} against the dimensions and the layout, and that it has not been freed."
@@ -109,15 +121,19 @@ def _blame_operand(finding: Finding, crash: Crash, call: Call, operand: Operand,
             f"{call.routine} takes 64-bit integers, and seems to have been given 32-bit ones. Link the matching BLAS."
         )
     elif operand.address < PAGE_SIZE:
-        finding.cause, verdict = "null-operand", "is a null pointer"
+        finding.cause, verdict = "null-operand", "is a null pointer" + " with an offset" * bool(operand.address)
         finding.fix = f"Check that {name} was allocated."
     elif offset >= operand.size:
         finding.cause, verdict = "past-operand", "ends just before the fault"
         words = f"{needs}; the fault is {offset - operand.size:,} bytes past those"
         finding.fix = f"The BLAS went beyond what the arguments describe. Pad {name}, and tell its maintainers."
-    elif (
-        crash.fault.access == "write" and not crash.fault.unmapped and offset < PAGE_SIZE - operand.address % PAGE_SIZE
-    ):
+    elif crash.fault.signal == "SIGBUS":
+        verdict = "reaches past the end of a mapped file"
+        finding.fix = f"Check that the file behind {name} is long enough, and that its disk or /dev/shm is not full."
+    elif is_bad_from_start and (crash.fault.unmapped or crash.fault.access != "write"):
+        finding.cause, verdict = "invalid-operand", "points to no usable memory"
+        finding.fix = f"Check that {name} is the right pointer, and that it has not been freed."
+    elif is_bad_from_start:
         finding.cause, verdict = "read-only-operand", "cannot be written to"
         finding.fix = f"Give {name} writable memory: not a read-only mapping, nor one that was freed."
     finding.message += f": operand {name} of {call.routine} {verdict}"
@@ -138,6 +154,10 @@ def _add_call(finding: Finding, run: Run, crash: Crash, suspect: _Suspect) -> No
         offset = crash.fault.address - operand.address
         finding.call.operand, finding.call.operand_size, finding.call.fault_offset = operand.name, operand.size, offset
         _blame_operand(finding, crash, call, operand, offset)
+    elif call.bad_pointers:
+        finding.cause = "bad-argument"
+        finding.message += f": {call.routine} was given a bad pointer for {', '.join(call.bad_pointers)}"
+        finding.fix = "A Fortran routine takes a pointer to each letter and number, not the value itself."
     elif crash.fault.address is not None and finding.cause == "fault":
         finding.details.append(
             Detail("operand", "the fault lies in none of them, so it may be in the BLAS's own memory")
@@ -166,7 +186,9 @@ def _explained(
                 Detail("lead", "the address is at the start of a page, as when an operand is too short")
             )
         finding.fix = "The cause is usually the caller's: an operand that is too short, or was freed."
-        if not run.header.blas and not run.is_windows:
+        if run.header.blas:
+            finding.details.append(Detail("call", "unknown: --blas keeps only those of gemm, gemv and syrk"))
+        elif not run.is_windows:
             finding.fix += (
                 f" To confirm: {shell_command(['libtrace', 'run', '--blas', *run.header.command], run.header.platform)}"
             )

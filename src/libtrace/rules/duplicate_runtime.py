@@ -11,7 +11,7 @@ from libtrace.rules.runtime_words import named, origin, runs_in, runtime_finding
 
 KIND_NAMES = {"blas": "BLAS", "openmp": "OpenMP"}
 USUAL = {
-    "blas": "Each has threads of its own. To limit them all, start Python with OMP_NUM_THREADS set.",
+    "blas": "Each has threads of its own. To limit them all, start the program with OMP_NUM_THREADS set.",
     "openmp": "Each has threads of its own, and a limit set through one misses the others. For just one, install these "
     "packages from a source that shares it, such as conda-forge.",
 }
@@ -56,6 +56,8 @@ def _note(run: Run, process: Process, runtimes: list[Runtime]) -> Finding:
     finding = runtime_finding(run, "duplicate-runtime", "note", message, runtimes[-1], process)
     finding.time, finding.fix = describe.seconds(runtimes[-1].library.load_time), USUAL[kind]
     finding.details = []
+    if kind == "blas" and all("OMP_NUM_THREADS" in runtime.limits for runtime in runtimes):
+        finding.fix = None
     return finding
 
 

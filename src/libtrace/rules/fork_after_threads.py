@@ -1,16 +1,17 @@
 """fork-after-threads: a child of fork used a runtime whose threads did not survive it. The fork alone is a note."""
 
+import re
 from collections.abc import Iterator
 
 from libtrace.findings import Detail, Finding
-from libtrace.model import Process, Run
+from libtrace.model import Location, Process, Run
 from libtrace.model.runtimes import Runtime, runtimes_of
 from libtrace.model.threads import ThreadState
 from libtrace.rules import describe, waits
 from libtrace.rules.faults import add_fault
 from libtrace.rules.runtime_words import counted_threads, named, runs_in, runtime_finding, step_at
 
-START_AFRESH = 'Start the child with multiprocessing.get_context("spawn"), or fork before any parallel work.'
+_LOCK = re.compile("lock|critical|atomic")
 
 
 def _endangered(run: Run, process: Process) -> list[Runtime]:
@@ -22,14 +23,30 @@ def _endangered(run: Run, process: Process) -> list[Runtime]:
     ]
 
 
+def _awaits_team(run: Run, runtime: Runtime, thread: ThreadState, others: list[Runtime]) -> bool:
+    frames = thread.moment.native if thread.moment else ()
+    names = [describe.symbol_name(run, frame) or "" for frame in frames if runtime.is_in(frame.library)]
+    if runs_in(run, runtime, frames):  # a wait for a lock has a single frame there, and a barrier has more
+        return not thread.is_at_work and len(names) > 1 and not any(map(_LOCK.search, names))
+    # OpenBLAS starts a parallel region only for several threads, and has its own loop to wait for them.
+    return bool(names) and any(each.runs_on_openmp and runs_in(run, each, frames) for each in others)
+
+
 def _stuck_thread(run: Run, process: Process, runtime: Runtime) -> ThreadState | None:
-    """The pool belongs to the thread that forked. With workers of its own at work, it only waits for these."""
+    """The pool belongs to the thread that forked. While the child's own workers are busy, it only waits for these."""
     stall = process.stall
     thread = stall.threads.get(process.fork.thread) if stall and process.fork and process.is_stuck else None
-    if not (stall and thread and thread.moment and runs_in(run, runtime, thread.moment.native)):
+    if not (stall and thread and _awaits_team(run, runtime, thread, runtimes_of(run, process.image))):
         return None
-    others_run = any(other.is_running for other in stall.threads.values() if other is not thread)
-    return None if runtime.threads and others_run else thread
+    team = [other for other in stall.threads.values() if other.moment and _has_frame_in(runtime, other.moment.native)]
+    are_all_waiting = all(
+        other.moment and not other.is_running and runs_in(run, runtime, other.moment.native) for other in team
+    )
+    return thread if are_all_waiting or not runtime.threads else None
+
+
+def _has_frame_in(runtime: Runtime, frames: tuple[Location, ...]) -> bool:
+    return any(runtime.is_in(frame.library) for frame in frames)
 
 
 def fork_hangs(run: Run) -> Iterator[tuple[Process, Runtime, ThreadState]]:
@@ -49,13 +66,13 @@ def fork_after_threads(run: Run) -> Iterator[Finding]:
     endangered = [(process, runtime) for process in run.processes for runtime in _endangered(run, process)]
     for process, runtime in endangered:
         crash = process.fatal_crash
-        if crash and crash.fault.sender in (None, process.pid) and _crashed_over_it(run, process, runtime):
+        if crash and crash.fault.sender in (None, process.pid) and _crashed_over_it(runtime, crash.moment.native):
             harmed.add(runtime.library.path)
             message = f"a forked child crashed in {runtime.library.name}, whose threads only its parent has"
             yield add_fault(_finding(run, process, runtime, message, "crash"), run, process, crash)
     for process, runtime in endangered:
         if runtime.library.path not in harmed and runtime.lost_pools:
-            message = f"the program forked while {named(runtime)} had threads; parallel work in the child would hang"
+            message = f"the program forked while {named(runtime)} had threads; parallel work in the child can hang"
             finding = _finding(run, process, runtime, message, None)
             finding.details = []
             finding.fix = (
@@ -64,24 +81,26 @@ def fork_after_threads(run: Run) -> Iterator[Finding]:
             yield finding
 
 
-def _crashed_over_it(run: Run, process: Process, runtime: Runtime) -> bool:
+def _crashed_over_it(runtime: Runtime, frames: tuple[Location, ...]) -> bool:
     """The system's own pool refuses to work in a child, and crashes on purpose under the runtime's call."""
-    frames = process.fatal_crash.moment.native if process.fatal_crash else ()
-    if not runtime.vendor.has_hidden_pool:
-        return (
-            runs_in(run, runtime, frames)
-            and process.fatal_crash is not None
-            and process.fatal_crash.fault.sender is None
-        )
     depth = next((depth for depth, frame in enumerate(frames) if runtime.is_in(frame.library)), 0)
     return any(frame.library and frame.library.name.startswith("libdispatch") for frame in frames[:depth])
 
 
+def _fix(run: Run, process: Process, runtime: Runtime) -> str:
+    """A BLAS with no pool of its own asks OpenMP for as many threads as its own variable says."""
+    guests = [each for each in runtimes_of(run, process.image) if each.vendor.worker is None and each is not runtime]
+    limits = {name: value for each in guests for name, value in each.limits.items() if name in each.variables}
+    limits |= {name: runtime.limits.get(name, "") for name in runtime.variables}
+    settings = " ".join(f"{name}=1" for name, value in limits.items() if value != "1")
+    start = 'with multiprocessing.get_context("spawn")' if process.image.python else "as a new program"
+    fix = f"Start the child {start}, or fork before any parallel work."
+    return f"{fix} Or keep to one thread: start the program with {settings}." if settings else fix
+
+
 def _finding(run: Run, process: Process, runtime: Runtime, message: str, cause: str | None) -> Finding:
     finding = runtime_finding(run, "fork-after-threads", "error" if cause else "note", message, runtime, process)
-    finding.cause, finding.time = cause, describe.seconds(process.start_time)
-    limit = next(iter(runtime.variables[-1:]), None)
-    finding.fix = f"{START_AFRESH} Or keep to one thread: start Python with {limit}=1."
+    finding.cause, finding.time, finding.fix = cause, describe.seconds(process.start_time), _fix(run, process, runtime)
     if lost := runtime.lost_pools:
         finding.details.append(Detail("lost", f"{counted_threads(sum(pool.threads for pool in lost))}, at the fork"))
         finding.history.append(step_at(run, "threads", lost[0].started, lost[0].time))

@@ -1,26 +1,33 @@
 """hang: the run was stopped as hung, and no other rule explains it. It shows where each thread waits."""
 
 import collections
+import re
 from collections.abc import Iterator
 
 from libtrace.findings import Detail, Finding
 from libtrace.model import Process, Run
 from libtrace.model.runtimes import runtimes_of
 from libtrace.model.threads import ThreadState
-from libtrace.rules import waits
+from libtrace.rules import describe, waits
 from libtrace.rules.fork_after_threads import fork_hangs
 from libtrace.rules.loader_deadlock import deadlocks
 
 PLACES_SHOWN = 12
 NUMBERS_SHOWN = 4
+PROMPT_DEPTH = 8  # prompt_toolkit waits inside asyncio
+_PROMPT_MODULES = re.compile(r"[/\\](_pyrepl|prompt_toolkit)[/\\]")
 
 
 def hang(run: Run) -> Iterator[Finding]:
     if run.diagnosis is None or any(fork_hangs(run)) or any(deadlocks(run)):
         return
     stalled = [process for process in run.processes if process.stall and process.stall.diagnosis is run.diagnosis]
-    stuck = [process for process in stalled if process.is_stuck]
     is_timeout = run.diagnosis.cause == "timeout"
+    stuck = [process for process in stalled if process.is_stuck]
+    if not is_timeout and stalled:
+        stuck, stalled = _should_have_ended(run, stuck), _should_have_ended(run, stalled)
+        if not stalled:
+            return
     message = (
         f"the run had not ended after {run.header.timeout or 0:g} s"
         if is_timeout
@@ -34,12 +41,20 @@ def hang(run: Run) -> Iterator[Finding]:
     ]
     obstacles = dict.fromkeys(process.stall.obstacle for process in stalled if process.stall)
     finding.details += [Detail("no stacks", obstacle) for obstacle in obstacles if obstacle]
-    finding.fix = "No known cause fits. See what each thread waits for; `libtrace report` has their whole stacks."
     threads = [
         (process, thread) for process in stuck for thread in (process.stall.threads.values() if process.stall else ())
     ]
-    if is_timeout and any(thread.is_running for _, thread in threads):
-        finding.fix = "A thread was still at work, so the run may only need a longer --timeout."
+    finding.fix = "No known cause fits."
+    if any(thread.moment for _, thread in threads):
+        finding.fix += " See what each thread waits for; `libtrace report` has their whole stacks."
+    if any(thread.is_at_work for _, thread in threads):
+        need = "need a longer --timeout" if is_timeout else "be slow to stop"
+        finding.fix = f"A thread was still at work, so the run may only {need}."
+    for process in [process for process in stuck if process.stall and process.stall.is_stopped][:NUMBERS_SHOWN]:
+        finding.details.append(Detail("stopped", f"process {process.id}, by a signal"))
+        finding.fix = (
+            "A stopped process does nothing until it gets SIGCONT. In the background, using the terminal stops it."
+        )
     for child in _killed_children(run, stuck)[:NUMBERS_SHOWN]:
         finding.details.append(
             Detail("before", f"process {child.id} was ended by {child.deadly_fault or child.signal or 'a crash'}")
@@ -49,9 +64,26 @@ def hang(run: Run) -> Iterator[Finding]:
             finding.severity = "note"  # the crash is the error
     if not is_timeout and not stuck:
         finding.severity, finding.fix = "note", None
-        finding.message += ", and ended by itself later" if stalled else ""
+        finding.message += ", and ended later" if stalled else ""
     main = next(((process, thread) for process, thread in threads if waits.is_main(process, thread)), None)
     yield waits.add_wait(finding, run, *main, says_where=False) if main else finding
+
+
+def _is_at_prompt(run: Run, process: Process) -> bool:
+    threads = process.stall.threads.values() if process.stall else ()
+    moments = [thread.moment for thread in threads if thread.moment and waits.is_main(process, thread)]
+    return any(
+        any(describe.symbol_name(run, frame) == "PyOS_Readline" for frame in moment.native)
+        or any(_PROMPT_MODULES.search(frame.path) for frame in moment.python[:PROMPT_DEPTH])
+        for moment in moments
+    )
+
+
+def _should_have_ended(run: Run, processes: list[Process]) -> list[Process]:
+    """At a prompt, Ctrl-C only clears the line, and leaves the workers be. It never reaches a detached child."""
+    if any(_is_at_prompt(run, process) for process in run.processes if process.stall):
+        return []
+    return [each for each in processes if each.is_command or not (each.stall and each.stall.is_detached)]
 
 
 def _killed_children(run: Run, parents: list[Process]) -> list[Process]:
@@ -70,7 +102,7 @@ def thread_words(run: Run, process: Process) -> Iterator[tuple[ThreadState, str]
     ):
         frames = [frame for frame in thread.moment.native if not frame.is_system] if thread.moment else []
         idle = (runtime for runtime, _ in pools if frames and all(runtime.is_in(frame.library) for frame in frames))
-        if not thread.is_running and not waits.is_main(process, thread) and (runtime := next(idle, None)):
+        if not thread.is_at_work and not waits.is_main(process, thread) and (runtime := next(idle, None)):
             yield thread, f"waits for work, in the pool of {runtime.library.name}"
         else:
             yield thread, waits.whereabouts(run, thread)

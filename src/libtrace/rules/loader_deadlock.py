@@ -1,5 +1,6 @@
 """loader-deadlock: a thread holds the loader's lock, and waits for one that needs it."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from libtrace.rules import describe, waits
 # Where Windows shows no lock: the ways into its loader, which a thread also takes as it starts and as it ends.
 LOADER_ENTRIES = ("LdrLoadDll", "LdrUnloadDll", "LdrInitializeThunk", "LdrShutdownThread", "LdrGetProcedureAddress")
 WAITS = ("WaitFor", "SleepCondition", "RtlSleepCondition", "RtlWaitOnAddress", "RtlEnterCriticalSection")
+_TIMED_WAIT = re.compile("(sem|mutex)_(timed|clock)")
 GIL_ENTRIES = ("take_gil", "PyGILState_Ensure", "PyEval_RestoreThread", "PyEval_AcquireThread")
 
 
@@ -50,11 +52,12 @@ def _candidates(run: Run, process: Process, stall: Stall) -> Iterator[Deadlock]:
     waiters = [thread for thread in stall.threads.values() if _needs_loader(run, thread)]
     for holder in (thread for thread in stall.threads.values() if thread not in waiters):
         for waiter in (waiter for waiter in waiters if waiter.waits_for in (None, holder.id)):
-            code = _called_by_loader(holder) or (_tail_caller(process, holder) if waiter.waits_for else None)
+            code = _called_by_loader(holder) or (_tail_caller(run, process, holder) if waiter.waits_for else None)
             if code is None:
                 continue
             # A constructor that is only slow also keeps others waiting.
             is_blocked = holder.lock is not None or _is_under(run, waits.system_frames(holder), WAITS)
+            is_blocked &= not any(map(_TIMED_WAIT.search, waits.system_calls(run, holder)))
             is_its_own = waiter.moment is not None and any(
                 frame.library is code.library for frame in waiter.moment.native
             )
@@ -62,12 +65,14 @@ def _candidates(run: Run, process: Process, stall: Stall) -> Iterator[Deadlock]:
                 yield Deadlock(process, holder, waiter, code, is_proven)
 
 
-def _tail_caller(process: Process, holder: ThreadState) -> Location | None:
-    """A constructor that ends in a tail call has no frame. It is put down to the library that was asked for."""
-    loaded = [
-        each for each in process.image.lifetimes if each.load and each.load.thread == holder.id and not each.requested
-    ]
-    return Location(loaded[-1].start, loaded[-1]) if loaded else None
+def _tail_caller(run: Run, process: Process, holder: ThreadState) -> Location | None:
+    """One that ends in a tail call has no frame. It is put down to the library that is being opened or closed."""
+    entries = {*waits.system_calls(run, holder)}
+    library = process.image.last_closed_by(holder.id) if "dlclose" in entries else None
+    if entries & {"dlopen", "dlmopen"}:
+        asked_for = (each for each in reversed(process.image.lifetimes) if not each.requested)
+        library = next((each for each in asked_for if each.load and each.load.thread == holder.id), None)
+    return Location(library.start, library) if library else None
 
 
 def deadlocks(run: Run) -> Iterator[Deadlock]:
@@ -99,5 +104,6 @@ def loader_deadlock(run: Run) -> Iterator[Finding]:
             finding.fix = "Do not call Python from a constructor or destructor, or load it before other threads start."
         elif not is_proven:
             finding.cause = "inferred"
-            finding.details.append(Detail("inferred", "the holder's wait does not show which thread it is for"))
+            finding.message = message.replace("and waits for", "and seems to wait for")
+            finding.details.append(Detail("inferred", "the wait does not show what it is for, so it may only be slow"))
         yield waits.add_wait(finding, run, process, holder, says_where=False)

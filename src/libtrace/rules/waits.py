@@ -1,7 +1,6 @@
 """Words for where a thread of a hung run is."""
 
 import itertools
-import re
 
 from libtrace.findings import Detail, Finding
 from libtrace.model import Location, Process, Run
@@ -10,7 +9,15 @@ from libtrace.paths import file_name
 from libtrace.rules import describe
 from libtrace.rules.runtime_words import step_at
 
-_INNER_WAITS = re.compile("new_sem_wait|pthread_(clock|timed)join_ex")
+# glibc's functions end in tail calls of inner ones.
+PUBLIC_NAMES = {
+    "new_sem_wait_slow64": "sem_wait",
+    "new_sem_wait_slow": "sem_wait",
+    "pthread_clockjoin_ex": "pthread_join",
+    "pthread_timedjoin_ex": "pthread_join",
+    "dl_addr": "dladdr",
+    "cxa_thread_atexit_impl": "__cxa_thread_atexit",
+}
 
 
 def system_frames(thread: ThreadState) -> list[Location]:
@@ -23,10 +30,13 @@ def is_main(process: Process, thread: ThreadState) -> bool:
 
 
 def _public_name(symbol: str) -> str:
-    """glibc's functions end in tail calls of inner ones."""
-    if found := _INNER_WAITS.search(symbol):
-        return "sem_wait" if "sem" in found[0] else "pthread_join"
-    return symbol.partition(".")[0].lstrip("_").removeprefix("libc_")
+    name = symbol.partition(".")[0].lstrip("_").removeprefix("libc_")
+    return PUBLIC_NAMES.get(name, name)
+
+
+def system_calls(run: Run, thread: ThreadState) -> list[str]:
+    """The names of its system frames."""
+    return [_public_name(name) for frame in system_frames(thread) if (name := describe.symbol_name(run, frame))]
 
 
 def whereabouts(run: Run, thread: ThreadState) -> str:
@@ -35,16 +45,17 @@ def whereabouts(run: Run, thread: ThreadState) -> str:
         return f"{'runs' if thread.is_running else 'waits'} at an unknown place"
     system = system_frames(thread)
     caller = next(iter(thread.moment.native[len(system) :]), None)
-    names = [_public_name(name) for frame in system if (name := describe.symbol_name(run, frame))]
+    names = system_calls(run, thread)
     places = names[-1:] if caller else names[:1]
     if caller and not (thread.moment.python and (describe.is_interpreter(caller) or describe.is_bridge(caller))):
         places.append(describe.code(run, caller))
-    words = ["runs" if thread.is_running else "waits"]
+    words = ["runs" if thread.is_at_work else "spins" if thread.is_running else "waits"]
     words += [f"for thread {thread.waits_for}"] if thread.waits_for else []
     words += [f"in {', called by '.join(places)}"] if places else []
-    frames = thread.moment.user_frames or thread.moment.python
+    frames = thread.moment.user_frames
     if not frames:
-        return " ".join(words)
+        inner = [f"({each.function} in {file_name(each.path)}:{each.line})" for each in thread.moment.python[:1]]
+        return " ".join(words + inner)
     called = thread.moment.python[: thread.moment.python.index(frames[0])][-1:]  # in the standard library
     under = "".join(f" ({each.function} in {file_name(each.path)})" for each in called if each.function != "__init__")
     return f"{' '.join(words)}{',' * bool(places)} at {describe.short_line(run, frames[0])}{under}"

@@ -42,12 +42,25 @@ def is_on_a_cpu(tid: int) -> bool:
     return _stat_field(tid, 3) == b"R"
 
 
+def is_stopped(pid: int) -> bool:
+    return _stat_field(pid, 3) == b"T"
+
+
 def has_ended(tid: int) -> bool:
     """Of one thread. It raises nothing, and nor do the functions below."""
     try:
         return _stat_field(tid, 3) in (b"Z", b"X")
     except OSError:
         return True
+
+
+def has_children() -> bool:
+    """Of this process."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def awaits_signal(pid: int) -> bool:

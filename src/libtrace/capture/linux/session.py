@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterable, Sequence
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from libtrace import events
 from libtrace.capture.header import begin_trace, own_folder
@@ -15,6 +15,9 @@ from libtrace.capture.linux.signals import FORWARDED, SignalForwarder
 from libtrace.capture.probe_writer import ProbeWriter
 from libtrace.errors import CannotTrace
 from libtrace.tracefile import TraceFile
+
+if TYPE_CHECKING:
+    import psutil
 
 HEAD_START_SECONDS = 0.3  # a command that is not traced never asks for probes
 
@@ -32,6 +35,11 @@ class LinuxCapture:
         except OSError as error:
             remedy = "libtrace needs /proc, and Unix sockets."
             raise CannotTrace(f"cannot set up tracing: {error}", remedy=remedy) from None
+        self._strangers: list[psutil.Process] = []  # such as the `tee` of a shell that has since become libtrace
+        if procfs.has_children():
+            from libtrace.capture.linux import tree
+
+            self._strangers = tree.descendants(())
         if options.timeout is not None:
             from libtrace.capture.linux import tree
 
@@ -64,18 +72,24 @@ class LinuxCapture:
     def interrupts(self) -> list[float]:
         return self._signals.interrupts
 
+    @property
+    def _spared(self) -> "list[psutil.Process]":
+        import psutil
+
+        return [*self._strangers, *map(psutil.Process, self._signals.helpers)]
+
     def record_stacks(self, pids: Sequence[int], cause: str) -> None:
         from libtrace.capture.diagnosis import begin_diagnosis
         from libtrace.capture.linux import stalls, tree
         from libtrace.capture.linux.attach.errands import Errands
 
-        begin_diagnosis(self._trace, cause, tree.descendants(self._signals.helpers), pids)
+        begin_diagnosis(self._trace, cause, tree.descendants(self._spared), pids)
         stalls.record_stacks(self._trace, Errands(self._ticket), list(pids), may_harm=cause == "timeout")
 
     def end_all(self, pids: Sequence[int]) -> None:
         from libtrace.capture.linux import tree
 
-        tree.kill_descendants(self._signals.helpers)
+        tree.kill_descendants(self._spared)
         self._command.ended.wait(tree.DEATH_SECONDS)
         for pid in set(pids) - set(self.still_running(pids)):
             self._trace.append(events.Reaped(child=pid, signal=signal.SIGKILL))

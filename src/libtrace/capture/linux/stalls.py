@@ -21,12 +21,14 @@ ANSWER_SECONDS = 0.3
 ATTEMPTS = 3
 
 
-def _running(threads: list[int]) -> tuple[int, ...]:
-    running = []
+def _stall(pid: int, threads: list[int]) -> events.Stall:
+    stall = events.Stall(pid=pid, threads=tuple(threads))
     for thread in threads:
         with contextlib.suppress(OSError):
-            running += [thread] * procfs.is_on_a_cpu(thread)
-    return tuple(running)
+            stall.running += (thread,) * procfs.is_on_a_cpu(thread)
+    with contextlib.suppress(OSError):
+        stall.stopped, stall.detached = procfs.is_stopped(pid), os.getpgid(pid) != os.getpgrp()
+    return stall
 
 
 def _ask_by_signal(pid: int, threads: list[int]) -> None:
@@ -51,7 +53,7 @@ def _visit(errands: Errands, pid: int, threads: list[int]) -> None:
 def record_stacks(trace: TraceFile, errands: Errands, pids: list[int], *, may_harm: bool) -> None:
     # Every state is read first: a visit wakes a thread for a moment.
     threads = {pid: procfs.live_threads(pid) for pid in pids}
-    stalls = [events.Stall(pid=pid, threads=tuple(found), running=_running(found)) for pid, found in threads.items()]
+    stalls = [_stall(pid, found) for pid, found in threads.items()]
     has_signalled = False
     for stall in stalls:
         trace.append(stall)

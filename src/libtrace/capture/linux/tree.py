@@ -29,12 +29,16 @@ def reap_orphans(own_children: Collection[int]) -> None:
             os.waitpid(ended.si_pid, 0)
 
 
-def descendants(spared: Collection[int]) -> list[psutil.Process]:
-    found = psutil.Process().children(recursive=True)
-    return [process for process in found if process.pid not in spared and procfs.is_running(process.pid)]
+def descendants(spared: Collection[psutil.Process]) -> list[psutil.Process]:
+    """Those of a spared process are spared too."""
+    found = set(psutil.Process().children(recursive=True)) - set(spared)
+    for process in spared:
+        with contextlib.suppress(psutil.Error):
+            found -= set(process.children(recursive=True))
+    return sorted((process for process in found if procfs.is_running(process.pid)), key=lambda process: process.pid)
 
 
-def kill_descendants(spared: Collection[int]) -> None:
+def kill_descendants(spared: Collection[psutil.Process]) -> None:
     """All are stopped first, so that none sees another die and reports it, or starts a new one."""
     stopped: set[psutil.Process] = set()
     deadline = time.monotonic() + DEATH_SECONDS
