@@ -13,7 +13,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 LOCAL_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
-RECORDER_FLAGS = (
+LINUX_FLAGS = (
     "-std=gnu11 -O2 -Wall -Wextra -shared -fPIC -fvisibility=hidden -fno-strict-aliasing -fasynchronous-unwind-tables "
     # It links against nothing, so one build loads into any x86-64 program.
     "-nostdlib -ffreestanding -fno-stack-protector -Wl,-z,defs -Wl,-Bsymbolic "
@@ -21,6 +21,11 @@ RECORDER_FLAGS = (
     # An attach runs it in the middle of the program's own code, whose vector registers must not change.
     "-mno-sse -mno-mmx"
 )
+DARWIN_FLAGS = "-std=gnu11 -O2 -Wall -Wextra -fvisibility=hidden -fno-strict-aliasing -fno-omit-frame-pointer"
+FLAGS = {
+    "linux": LINUX_FLAGS,
+    "darwin": f"{DARWIN_FLAGS} -dynamiclib -arch arm64 -arch x86_64 -mmacosx-version-min=11.0",
+}
 
 
 def bundle_agent(frida: Any, hooks: Path, system: str) -> bytes:
@@ -30,7 +35,9 @@ def bundle_agent(frida: Any, hooks: Path, system: str) -> bytes:
 
 
 def recorder_sources(hooks: Path, system: str) -> list[Path]:
-    patterns = ("*.c", "audit/*.c", "python/*.c", "runtimes/*.c", f"platform/{system}/**/*.c")
+    patterns: tuple[str, ...] = ("*.c", "audit/*.c", "python/*.c", "runtimes/*.c", f"platform/{system}/**/*.c")
+    if system != "windows":
+        patterns += ("platform/posix/*.c",)
     return [path for pattern in patterns for path in sorted(hooks.glob(pattern))]
 
 
@@ -50,17 +57,17 @@ def join_recorder(hooks: Path, system: str) -> bytes:
     return "".join(["#undef extern\n", *texts]).encode()
 
 
-def compile_recorder(hooks: Path, output: Path) -> None:
-    sources = map(str, recorder_sources(hooks, "linux"))
+def compile_recorder(hooks: Path, system: str, output: Path) -> None:
+    sources = map(str, recorder_sources(hooks, system))
     compiler = shlex.split(os.environ.get("CC", "cc"))
     # Running programs have the old file mapped: it is replaced, never written over.
     fresh = output.with_suffix(".new")
     try:
-        subprocess.run([*compiler, *RECORDER_FLAGS.split(), "-o", str(fresh), *sources], check=True)
+        subprocess.run([*compiler, *FLAGS[system].split(), "-o", str(fresh), *sources], check=True)
     except FileNotFoundError:
         raise SystemExit(
-            f"libtrace needs a C compiler to install on Linux, and {compiler[0]} was not found.\n"
-            "Install gcc or clang, name one in CC, or install a wheel built on another machine."
+            f"libtrace needs a C compiler to install here, and {compiler[0]} was not found.\n"
+            "Install gcc or clang (on a Mac: xcode-select --install), name one in CC, or install a wheel built on another machine."
         ) from None
     fresh.replace(output)
 
@@ -76,6 +83,10 @@ class HooksBuilder(BuildHookInterface):  # type: ignore[type-arg]
         (built / "windows-recorder.c").write_bytes(join_recorder(hooks, "windows"))
         if sys.platform == "linux" and platform.machine() == "x86_64":
             (built / "linux-agent.js").write_bytes(bundle_agent(frida, hooks, "linux"))
-            compile_recorder(hooks, built / "libtrace-recorder.so")
+            compile_recorder(hooks, "linux", built / "libtrace-recorder.so")
             build_data["pure_python"] = False
             build_data["tag"] = "py3-none-linux_x86_64"
+        if sys.platform == "darwin":
+            compile_recorder(hooks, "darwin", built / "libtrace-recorder.dylib")
+            build_data["pure_python"] = False
+            build_data["tag"] = "py3-none-macosx_11_0_universal2"

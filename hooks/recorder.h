@@ -23,6 +23,10 @@ void bytes_copy(void *to, const void *from, uptr size);
 uptr read_pointer(uptr address); /* 0 if unreadable */
 void atomic_raise(volatile uptr *cell, uptr value);
 
+/* fault_sites.c */
+extern int survivable_faults_recorded;
+bool is_worth_recording(uptr pc);
+
 /* record.c: one JSON line, built in a pooled buffer and appended with one write. `key` is NULL inside an array. */
 #define RECORD_SCRATCH_SIZE 8192
 typedef struct {

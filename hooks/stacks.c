@@ -3,6 +3,11 @@
 #include "audit/audit.h"
 
 #define FAULT_FRAMES_RECORDED 96
+#ifdef __x86_64__
+#define IS_X86 true
+#else
+#define IS_X86 false
+#endif
 
 int register_by_encoding(int encoding) {
   static const u8 BY_ENCODING[] = {RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, R12, R13, R14, R15};
@@ -62,6 +67,7 @@ void record_fault_stack(Record *record, const uptr registers[REGISTER_COUNT]) {
   bytes_copy(walk.registers, registers, sizeof walk.registers);
   walk_begin(&walk, record->scratch, true, true);
   uptr return_address = record_walk(record, &walk, FAULT_FRAMES_RECORDED);
+  if (!IS_X86) return; /* the rest decodes its instructions */
   uptr callee = called_address(return_address, registers);
   if (callee == registers[RIP] || library_at(callee)) record_number(record, "callee", callee);
   uptr variable = variable_read_by(callee, CODE_SEARCHED, registers[RIP]);

@@ -1,4 +1,4 @@
-/* Native stacks on x86-64. */
+/* Native stacks. The registers are those of x86-64; on arm64, four of them stand for their like. */
 #ifndef LIBTRACE_STACKS_H
 #define LIBTRACE_STACKS_H
 

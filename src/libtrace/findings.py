@@ -233,9 +233,45 @@ class Run(Struct, kw_only=True):
     unmatched_keep_loaded: list[str] = []
 
 
+class FileRuntime(Struct, frozen=True, kw_only=True):
+    """A BLAS or OpenMP that a file holds or needs."""
+
+    kind: str
+    vendor: str | None
+    version: str | None
+    how: str  # is, linked-in, bundled (it needs one that came with it) or linked (one from elsewhere)
+    library: str  # the file that holds it, or the name under which it is needed
+
+
+class LibraryFile(Struct, kw_only=True):
+    """For a universal file, the lists cover every architecture."""
+
+    path: str  # inside its wheel or folder
+    format: str
+    architectures: list[str]
+    is_program: bool
+    own_name: str | None  # its soname or install name
+    dependencies: list[str]
+    search_paths: list[str]
+    runtimes: list[FileRuntime]
+    can_unload: bool
+    stays_because: str | None  # with `can_unload`, why it may stay all the same
+
+
+class Inspected(Struct, kw_only=True):
+    """One argument of `inspect`."""
+
+    path: str
+    kind: str  # file, wheel or folder
+    files: list[LibraryFile] = []
+    runtimes: list[FileRuntime] = []  # each once
+    unreadable: dict[str, str] = {}  # why, by path
+
+
 class Report(Struct, kw_only=True):
     schema: int = SCHEMA
     complete: bool  # every run was recorded to its end, and no process failed to write
     processes: list[Process]
     findings: list[Finding]
     runs: list[Run]
+    inspected: list[Inspected] = []

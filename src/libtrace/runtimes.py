@@ -22,6 +22,7 @@ class Vendor:
     has_hidden_pool: bool = False  # the system runs its work, on threads that cannot be counted
     survives_fork: bool = True
     refuses_a_second: bool = False  # it aborts as it starts if one of its family has started
+    frameworks: str | None = None  # the paths under which it is a part of the system
     banner: bytes | None = None  # the text among its constants whose first group is its version
 
     def owns_file(self, name: str) -> bool:
@@ -55,7 +56,7 @@ LLVM = Vendor(
     kind="openmp",
     name="LLVM",
     exports=("__kmpc_fork_call",),
-    files=r"libomp",
+    files=r"libomp(140|\W|$)",
     symbols=r"_*kmp|GOMP_",
     variables=("OMP_NUM_THREADS",),
     worker="__kmp_launch_",
@@ -80,7 +81,7 @@ VENDORS = (
         kind="blas",
         name="BLIS",
         exports=("bli_info_get_version_str",),
-        files=r"(lib|aocl-lib)?blis",
+        files=r"(lib|aocl-lib)?blis\b",
         symbols=rf"{_BLAS_SYMBOLS}|bli_",
         variables=("BLIS_NUM_THREADS", "OMP_NUM_THREADS"),
         worker="bli_.*thread_entry",
@@ -94,13 +95,14 @@ VENDORS = (
         symbols=_BLAS_SYMBOLS,
         variables=("VECLIB_MAXIMUM_THREADS",),
         has_hidden_pool=True,
+        frameworks=r"/System/Library/Frameworks/(Accelerate|vecLib)\.framework/",
         survives_fork=False,
     ),
     Vendor(
         kind="blas",
         name=None,  # the reference BLAS, or a thin library in front of another
         exports=("dgemm_", "dgemm_64_", "cblas_dgemm"),
-        files=r"lib(c|f77|s|t)?(blas|atlas)",
+        files=r"lib(c|f77|s|t)?(blas|atlas)\W",
         symbols=_BLAS_SYMBOLS,
     ),
     LLVM,
@@ -109,7 +111,7 @@ VENDORS = (
         kind="openmp",
         name="GNU",
         exports=("GOMP_parallel_start",),
-        files=r"libgomp",
+        files=r"libgomp(?!-plugin)",
         symbols=r"(GOMP|gomp)_",
         variables=("OMP_NUM_THREADS",),
         reads_at_load=True,
@@ -142,6 +144,20 @@ def vendors_with(exports: tuple[str, ...]) -> list[Vendor]:
 def is_openmp_build(banner: str | None) -> bool:
     """Of OpenBLAS."""
     return "USE_OPENMP" in (banner or "")
+
+
+def vendor_named_by(dependency: str) -> Vendor | None:
+    """For a library that is not at hand, so that its name is all there is to go by."""
+    name = dependency.rpartition("/")[2]
+    fitting = (
+        each for each in VENDORS if (re.match(each.frameworks, dependency) if each.frameworks else each.owns_file(name))
+    )
+    return next(fitting, None)
+
+
+def exact_vendor(vendor: Vendor, name: str, banner: str | None) -> Vendor:
+    is_intel = "Intel" in banner if banner else INTEL.owns_file(name)
+    return INTEL if vendor is LLVM and is_intel else vendor
 
 
 def variables_read_by(vendor: Vendor, banner: str | None) -> tuple[str, ...]:

@@ -9,12 +9,6 @@
 
 static char ticket_variable[sizeof TICKET_VARIABLE + sizeof(Ticket)];
 
-static uptr count_variables(char **environment) {
-  uptr count = 0;
-  while (environment && environment[count]) count++;
-  return count;
-}
-
 static char *find_variable(char **environment, const char *prefix) {
   for (; environment && *environment; environment++)
     if (text_starts_with(*environment, prefix)) return *environment;

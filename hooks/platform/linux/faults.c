@@ -6,9 +6,6 @@
 
 #define SIG_DFL 0
 #define SIG_IGN 1
-#define HANDLED_FAULTS_ALWAYS_RECORDED 64
-#define HANDLED_FAULTS_LIMIT 1024
-#define FAULT_SITES_REMEMBERED 251
 #define FATAL_PATIENCE_MILLISECONDS 1000
 
 typedef struct {
@@ -21,9 +18,7 @@ typedef struct {
 typedef struct {
   Action wanted[SIGSYS + 1];
   const uptr *abort_message;
-  uptr sites[FAULT_SITES_REMEMBERED];
   bool is_started;
-  int handled_count;
   volatile int crashing_thread;
 } Faults;
 static Faults faults;
@@ -134,15 +129,6 @@ static void record_fault(const SignalInfo *info, const SignalContext *at, bool i
   record_end(&record);
 }
 
-/* Virtual machines and collectors fault by design, all the time: past the first few, only new places are recorded. */
-static bool is_worth_recording(uptr pc) {
-  bool is_new = faults.sites[pc % FAULT_SITES_REMEMBERED] != pc;
-  faults.sites[pc % FAULT_SITES_REMEMBERED] = pc;
-  if (faults.handled_count >= (is_new ? HANDLED_FAULTS_LIMIT : HANDLED_FAULTS_ALWAYS_RECORDED)) return false;
-  faults.handled_count++;
-  return true;
-}
-
 /* The jump to a handler of SIGSEGV that is gone will fault with the signal blocked, which kills unrecorded. */
 static void record_missing_handler(const Call *call, const SignalContext *interrupted, uptr handler) {
   enum { SEGV_MAPERR = 1 };
@@ -193,9 +179,9 @@ void faults_await_fatal(void) {
     sleep_microseconds(1000);
 }
 
-bool faults_were_handled(void) { return faults.handled_count > 0; }
+bool faults_were_handled(void) { return survivable_faults_recorded > 0; }
 
-void faults_after_fork(void) { faults.crashing_thread = faults.handled_count = 0; }
+void faults_after_fork(void) { faults.crashing_thread = survivable_faults_recorded = 0; }
 
 extern void return_from_signal(void) __attribute__((visibility("hidden")));
 __asm__(".pushsection .text\nreturn_from_signal: mov $15, %rax\n syscall\n.popsection");
@@ -215,7 +201,7 @@ static void take_over_signal(int signal) {
 
 void faults_start(void) {
   faults.is_started = true;
-  faults.handled_count = 0;
+  survivable_faults_recorded = 0;
   faults.abort_message = (const uptr *)libc_export("__abort_msg");
   for (int signal = 1; signal <= SIGSYS; signal++)
     if (crash_signal_name(signal)) take_over_signal(signal);

@@ -5,6 +5,7 @@
 #include "../../audit/audit.h"
 #include "../../exit_handlers.h"
 #include "../../stacks.h"
+#include "../posix/posix.h"
 #include "host.h"
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -138,8 +139,6 @@ u64 share_file(int descriptor);
 void await_symbols(u64 file);
 
 /* processes.c */
-extern int own_pid;
-bool is_own_process(void);
 void follow_forks(void);
 
 /* environment.c */

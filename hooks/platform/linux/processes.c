@@ -1,36 +1,9 @@
 /* Records forks, execs and the ends of processes. */
 #include "linux.h"
 
-int own_pid;
-static volatile u64 last_change;
-
-/* False in a child of vfork or of a bare clone, which run no fork handlers. */
-bool is_own_process(void) { return SYSCALL(SYS_GETPID) == own_pid; }
-
-bool platform_owns_memory(void) { return is_own_process(); }
-
-void platform_mark_change(u64 time) {
-  if (time > last_change) last_change = time;
-}
-
-/* The parent goes on writing while its child starts, so the child says how much of the parent's past is its own. */
-void platform_identify(Record *record) {
-  int pid = SYSCALL(SYS_GETPID);
-  record_number(record, "pid", pid);
-  record_number(record, "tid", SYSCALL(SYS_GETTID));
-  if (pid == own_pid) return;
-  record_number(record, "forked_from", own_pid);
-  record_number(record, "as_of", last_change);
-}
+int platform_process(void) { return SYSCALL(SYS_GETPID); }
 
 static bool is_followed(void) { return records_active() && (ticket.children != 'n' || is_own_process()); }
-
-static void record_fork(void) {
-  Record record;
-  if (!record_begin(&record, "fork")) return;
-  record_python_stack(&record);
-  record_end(&record);
-}
 
 static void after_fork_in_child(void) {
   records_release_buffers();
@@ -40,23 +13,16 @@ static void after_fork_in_child(void) {
   calls_forget_others(thread_pointer());
   if (ticket.children == 'n') records_stop();
   record_fork();
-  own_pid = SYSCALL(SYS_GETPID);
   if (!records_active()) platform_close_trace();
 }
 
-/* The arguments may hold secrets, so they are left to the host, which masks them. */
 void on_execve(Call *call) {
   enum { X_OK = 1 };
-  Record record;
   const char *path = (const char *)call->registers[RDI];
   /* A search along PATH tries many that are not there. */
   if (!is_followed() || SYSCALL(SYS_ACCESS, path, X_OK) < 0) return;
   faults_await_fatal();
-  references_check();
-  if (record_begin(&record, "exec")) {
-    record_text(&record, "path", path);
-    record_end(&record);
-  }
+  record_exec(path);
   i64 error = execute_with_gate(path, (char **)call->registers[RSI], (char **)call->registers[RDX]);
   record_bare("exec-failed");
   *libc_errno() = -error;
@@ -74,20 +40,9 @@ void on_immediate_exit(Call *call) {
   record_end(&record);
 }
 
-static void record_child_end(int child, bool was_killed, int status_or_signal) {
-  Record record;
-  if (!record_begin(&record, "reaped")) return;
-  record_number(&record, "child", child);
-  record_number(&record, was_killed ? "signal" : "status", status_or_signal);
-  record_end(&record);
-}
-
 static void after_wait4(i64 result, uptr pid, uptr status_address, uptr options) {
-  enum { STOPPED_OR_CONTINUED = 0x7f };
   (void)pid, (void)options;
-  if ((int)result <= 0 || !status_address) return;
-  int status = *(int *)status_address, signal = status & 0x7f;
-  if (signal != STOPPED_OR_CONTINUED) record_child_end(result, signal != 0, signal ? signal : (status >> 8) & 255);
+  if ((int)result > 0 && status_address) record_wait_status(result, *(int *)status_address);
 }
 
 static void after_waitid(i64 result, uptr id_type, uptr id, uptr info_address) {

@@ -13,29 +13,12 @@ const Watchlist *platform_watchlist(void) { return &settings.watched; }
 
 uptr platform_library_export(const Library *library, const char *name) { return elf_export(library->map, name); }
 
-const char *platform_variable(const char *name, u8 *scratch) {
-  (void)scratch;
-  uptr length = text_length(name);
-  for (char **entry = (char **)read_pointer(environment_address); entry && *entry; entry++)
-    if (text_starts_with(*entry, name) && (*entry)[length] == '=') return *entry + length + 1;
-  return NULL;
-}
+char **platform_environment(void) { return (char **)read_pointer(environment_address); }
 
 void on_setenv(Call *call) {
-  const char *name = (const char *)call->registers[RDI], *value = (const char *)call->registers[RSI];
-  bool replaces = (int)call->registers[RDX];
-  if (name && value && records_active() && (replaces || !platform_variable(name, NULL)))
-    record_variable_change(name, text_length(name), value);
+  note_setenv((const char *)call->registers[RDI], (const char *)call->registers[RSI], (int)call->registers[RDX]);
 }
 
-void on_unsetenv(Call *call) {
-  const char *name = (const char *)call->registers[RDI];
-  if (name && records_active()) record_variable_change(name, text_length(name), NULL);
-}
+void on_unsetenv(Call *call) { note_unsetenv((const char *)call->registers[RDI]); }
 
-void on_putenv(Call *call) {
-  const char *entry = (const char *)call->registers[RDI], *end = entry;
-  if (!entry || !records_active()) return;
-  while (*end && *end != '=') end++;
-  if (*end) record_variable_change(entry, end - entry, end + 1); /* for a bare name it calls unsetenv */
-}
+void on_putenv(Call *call) { note_putenv((const char *)call->registers[RDI]); }

@@ -4,9 +4,6 @@
  */
 #include "win.h"
 
-#define FAULTS_ALWAYS_RECORDED 64
-#define FAULTS_LIMIT 1024
-#define FAULT_SITES_REMEMBERED 251
 #define FAULTING_THREADS 64
 #define RECORDING_PATIENCE_MILLISECONDS 1000
 #define LIBRARIES_AWAITED 4
@@ -18,14 +15,12 @@
 #define BREAKPOINT 0x80000003
 
 static struct {
-  uptr sites[FAULT_SITES_REMEMBERED];
-  int count;
   uptr recorded[FAULTING_THREADS];      /* by thread: the place of its present fault, if that is in the trace */
   uptr program_stack[FAULTING_THREADS]; /* and where on its stack the system's own frames end */
   volatile uptr recording_thread, doomed_thread;
 } faults;
 
-void faults_start(void) { faults.count = 0; }
+void faults_start(void) { survivable_faults_recorded = 0; }
 
 /* As against one that a program raised, such as a C++ exception. */
 static bool is_from_processor(u32 code) {
@@ -100,15 +95,6 @@ static void record_outcome(const char *outcome, const ExceptionPointers *pointer
   if (catcher) record_number(&record, "catcher", catcher);
   record_end(&record);
   faults.recording_thread = 0;
-}
-
-/* Virtual machines and collectors fault by design, all the time: past the first few, only new places are recorded. */
-static bool is_worth_recording(uptr pc) {
-  bool is_new = faults.sites[pc % FAULT_SITES_REMEMBERED] != pc;
-  faults.sites[pc % FAULT_SITES_REMEMBERED] = pc;
-  if (faults.count >= (is_new ? FAULTS_LIMIT : FAULTS_ALWAYS_RECORDED)) return false;
-  faults.count++;
-  return true;
 }
 
 /* The first of the vectored handlers. Like the next, it lets the search go on. */

@@ -18,10 +18,16 @@ class Binary(Protocol):
         """Whether a function's symbol covers the offset, which starts none."""
 
 
-def read_binary(stream: BinaryIO, path: Path | None = None) -> Binary | None:
+def read_binary(stream: BinaryIO, path: Path | None = None, build_id: str | None = None) -> Binary | None:
     """Return None for a file that is damaged, or of no known format. A PDB is looked for beside `path`."""
     # Imported late: a healthy run looks up few symbols, or none.
-    if stream.read(2) == b"MZ":
+    from libtrace.binaries.macho import is_macho
+
+    if is_macho(head := stream.read(8)):
+        from libtrace.binaries.macho_symbols import read_macho
+
+        return read_macho(stream, build_id)
+    if head.startswith(b"MZ"):
         from libtrace.binaries.pe import read_pe
 
         return read_pe(stream, path)

@@ -8,6 +8,8 @@ from typing import Any, BinaryIO
 
 from elftools.elf.elffile import ELFFile
 
+from libtrace.binaries import macho
+
 FIXED_FILE_INFO = re.compile(rb"\xbd\x04\xef\xfe....(.{8})", re.DOTALL)
 _WIDE_IMMEDIATE = re.compile(rb"[\x48\x49][\xb8-\xbf]([ -~]{8})")
 # How mkl_serv_get_version fills in the year, a zero and the update: from two immediates, or from one vector.
@@ -30,7 +32,15 @@ class Constants:
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
         self._elf: Any = None
-        if stream.read(2) == b"MZ":
+        stream.seek(0)
+        if macho.is_macho(head := stream.read(8)):
+            image = macho.slices_in(stream)[0]
+            texts = (
+                section for section in image.sections if section.name in ("__cstring", "__const") and section.offset
+            )
+            self.data = b"".join(map(image.content, texts))
+            return
+        if head.startswith(b"MZ"):
             self.data = _pe_sections(stream, b".rdata", b".rsrc")
             return
         self._elf = ELFFile(stream)

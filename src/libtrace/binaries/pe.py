@@ -66,6 +66,11 @@ class PeBinary:
                 found.setdefault(offsets[ordinal], []).append(name - self._exports_start)
         return found
 
+    def exported_names(self) -> set[str]:
+        """Without those that it forwards to another library."""
+        own = (offset for offset in self._exports if not 0 <= offset - self._exports_start < len(self._export_data))
+        return {c_string(self._export_data, at) for offset in own for at in self._exports[offset]}
+
     def _starting_at(self, offset: int) -> Symbol | None:
         names = (c_string(self._export_data, at) for at in self._exports.get(offset, ()))
         exported = plainest(Symbol(offset, name, self._is_code(offset)) for name in names if name)

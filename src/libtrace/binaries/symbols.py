@@ -1,4 +1,4 @@
-"""What the three sources of a PE file's names have in common."""
+"""What the tables of names in PE and Mach-O files have in common."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -10,6 +10,7 @@ from libtrace import __version__
 from libtrace.cli.attach import attach
 from libtrace.cli.doctor import doctor
 from libtrace.cli.export import export
+from libtrace.cli.inspect import inspect
 from libtrace.cli.output import tell
 from libtrace.cli.report import report
 from libtrace.cli.run import run
@@ -22,8 +23,8 @@ ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 class _Commands(click.Group):
     def main(self, *args: Any, **options: Any) -> Any:
         # On Windows click expands wildcards and variables, which would change the traced command's arguments.
-        reads_traces = sys.argv[1:2] in (["report"], ["export"])
-        return super().main(*args, **{"windows_expand_args": reads_traces, **options})
+        takes_files = sys.argv[1:2] in (["report"], ["export"], ["inspect"])
+        return super().main(*args, **{"windows_expand_args": takes_files, **options})
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -35,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, attach, report, export, doctor],
+    commands=[run, attach, report, export, inspect, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="libtrace")

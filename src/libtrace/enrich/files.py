@@ -68,6 +68,6 @@ class LibraryFiles:
         if file not in self._read and is_allowed and os.path.isfile(path):
             binary = None
             with contextlib.suppress(OSError), open(path, "rb") as stream:
-                binary = read_binary(stream, Path(path))
+                binary = read_binary(stream, Path(path), build_id)
             self._read[file] = binary if binary and binary.build_id == build_id else None
         return self._read.get(file)

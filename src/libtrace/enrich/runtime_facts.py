@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from libtrace import events
 from libtrace.binaries.constants import Constants
@@ -19,19 +20,22 @@ def _numbers(match: re.Match[bytes]) -> list[int]:
     return [int(number) for number in re.findall(rb"\d{1,9}", match[1])]
 
 
-def _read_version(facts: events.RuntimeFacts, path: Path, vendor: Vendor) -> None:
-    with path.open("rb") as stream:
+def read_version(stream: BinaryIO, name: str, vendor: Vendor) -> tuple[str | None, str | None]:
+    """The version, and the text that it is from."""
+    with contextlib.suppress(*DAMAGED, IndexError):
         constants = Constants(stream)
-        matches = list(re.finditer(vendor.banner, constants.data)) if vendor.banner else []
-        if vendor is OPENBLAS and vendor.banner and not matches:
+        if vendor.banner is None:
+            in_name = _VERSION_IN_NAME.search(name)
+            return constants.file_version() or (in_name[1] if in_name else None), None
+        matches = list(re.finditer(vendor.banner, constants.data))
+        if vendor is OPENBLAS and not matches:
             matches = list(re.finditer(vendor.banner, constants.text_in_code(b"OpenBLAS")))
         if found := max(matches, key=_numbers, default=None):
-            facts.version, facts.banner = found[1].decode(), found[0].replace(b"\0", b" ").decode().strip()
-        if vendor is MKL and facts.version:
-            facts.version = constants.mkl_release() or constants.file_version() or f"build {facts.version}"
-        elif vendor.banner is None:
-            in_name = _VERSION_IN_NAME.search(path.name)
-            facts.version = constants.file_version() or (in_name[1] if in_name else None)
+            version = found[1].decode()
+            if vendor is MKL:
+                version = constants.mkl_release() or constants.file_version() or f"build {version}"
+            return version, found[0].replace(b"\0", b" ").decode().strip()
+    return None, None
 
 
 def runtime_facts(file: int, path: Path, vendors: list[Vendor]) -> Iterator[events.RuntimeFacts]:
@@ -40,6 +44,6 @@ def runtime_facts(file: int, path: Path, vendors: list[Vendor]) -> Iterator[even
         facts = events.RuntimeFacts(file=file, kind=vendor.kind)
         if package:
             facts.package, facts.package_version = readable(package.name), package.version and readable(package.version)
-        with contextlib.suppress(*DAMAGED):
-            _read_version(facts, path, vendor)
+        with contextlib.suppress(OSError), path.open("rb") as stream:
+            facts.version, facts.banner = read_version(stream, path.name, vendor)
         yield facts

@@ -9,7 +9,7 @@ from libtrace.model.run import Run
 from libtrace.model.threads import LostPool, Pool, VariableChange
 from libtrace.model.types import Lifetime, Location
 from libtrace.paths import file_name
-from libtrace.runtimes import INTEL, LLVM, MKL, VENDORS, Vendor, is_openmp_build, variables_read_by, vendors_with
+from libtrace.runtimes import MKL, VENDORS, Vendor, exact_vendor, is_openmp_build, variables_read_by, vendors_with
 
 
 @dataclass(eq=False)
@@ -113,21 +113,16 @@ def runtimes_of(run: Run, image: Image) -> list[Runtime]:
     for library in (library for library in image.lifetimes if not library.rolled_back):
         for vendor in _vendors_in(run, image, library):
             runtime = Runtime(vendor, library, image, events.RuntimeFacts())
-            if vendor is MKL and runtime.is_whole_library:  # several of its libraries have the exports
-                runtime.helpers = _libraries_beside(image, library, MKL)
-                if any(earlier.vendor is MKL and earlier.is_in(library) for earlier in runtimes):
+            if (vendor is MKL or vendor.frameworks) and runtime.is_whole_library:  # these come as several libraries
+                runtime.helpers = _libraries_beside(image, library, vendor)
+                if any(earlier.vendor is vendor and earlier.is_in(library) for earlier in runtimes):
                     continue
             runtime.facts = _facts(run, vendor, [library, *runtime.helpers])
-            if vendor is LLVM and _is_intel(library, runtime.facts.banner):
-                runtime.vendor = INTEL
+            runtime.vendor = exact_vendor(vendor, file_name(library.path or library.name), runtime.facts.banner)
             runtime.pools = [pool for pool in image.pools.values() if _owns_pool(run, runtime, pool.routine)]
             runtime.lost_pools = [pool for pool in image.lost_pools if _owns_pool(run, runtime, pool.routine)]
             runtimes.append(runtime)
     return runtimes
-
-
-def _is_intel(library: Lifetime, banner: str | None) -> bool:
-    return "Intel" in banner if banner else INTEL.owns_file(file_name(library.path or library.name))
 
 
 def _libraries_beside(image: Image, library: Lifetime, vendor: Vendor) -> list[Lifetime]:

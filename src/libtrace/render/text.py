@@ -25,7 +25,7 @@ class Style:
     width: int = 120
 
 
-def _row(label: str, text: str, style: Style) -> Iterator[str]:
+def wrapped_row(label: str, text: str, style: Style) -> Iterator[str]:
     lines = textwrap.wrap(
         printable(text), max(style.width - LABEL_WIDTH - 2, 30), break_long_words=False, break_on_hyphens=False
     )
@@ -40,7 +40,7 @@ def _rows(label: str, lines: list[str]) -> Iterator[str]:
 def _fix(fix: str, style: Style) -> Iterator[str]:
     """A command gets a line of its own, unwrapped, to be copied."""
     advice, _, command = fix.partition(" To confirm: ")
-    yield from _row("fix", advice, style)
+    yield from wrapped_row("fix", advice, style)
     yield from _rows("to confirm", [command] if command else [])
 
 
@@ -53,13 +53,13 @@ def _history(finding: Finding) -> Iterator[str]:
         )
 
 
-def _finding(finding: Finding, report: Report, style: Style, *, frames: int | None) -> Iterator[str]:
+def finding_lines(finding: Finding, report: Report, style: Style, *, frames: int | None) -> Iterator[str]:
     """`frames` limits each stack."""
     title = f"{finding.severity}[{finding.rule}]"
     yield f"{COLOURS[finding.severity] + title + RESET if style.colour else title}: {printable(finding.message)}"
-    facts = [line for detail in finding.details for line in _row(detail.label, detail.text, style)]
+    facts = [line for detail in finding.details for line in wrapped_row(detail.label, detail.text, style)]
     if affected := finding.rule != "hang" and words.affected_processes(finding, report):
-        facts += _row("process", affected, style)
+        facts += wrapped_row("process", affected, style)
     stacks = [
         line
         for label, lines in words.stack_lines(finding).items()
@@ -92,7 +92,10 @@ def render_summary(report: Report, style: Style) -> str:
         return "\n".join([f"{headline}. {verdict}{closing}", *(f"libtrace: {remark}" for remark in remarks)]) + "\n"
     lines = [headline]
     for finding in loud[:SUMMARY_FINDINGS]:
-        lines += ["", *_finding(finding, report, style, frames=SUMMARY_FRAMES if finding.rule in WITH_STACKS else 0)]
+        lines += [
+            "",
+            *finding_lines(finding, report, style, frames=SUMMARY_FRAMES if finding.rule in WITH_STACKS else 0),
+        ]
     if more := loud[SUMMARY_FINDINGS:]:
         lines += ["", *(printable(f"{finding.severity}[{finding.rule}]: {finding.message}") for finding in more)]
         lines.append(printable(f"For these in full: libtrace report {shell_command([run.trace], run.platform)}"))
@@ -101,7 +104,7 @@ def render_summary(report: Report, style: Style) -> str:
 
 def render_diagnosis(report: Report, found: list[Finding], style: Style) -> str:
     """For a program that has outlived a Ctrl-C."""
-    lines = [line for finding in found for line in (*_finding(finding, report, style, frames=0), "")]
+    lines = [line for finding in found for line in (*finding_lines(finding, report, style, frames=0), "")]
     return "\n".join(["", *lines, "libtrace: the program is left running, and libtrace waits for its end."]) + "\n"
 
 
@@ -156,7 +159,7 @@ def render_text(report: Report, style: Style) -> str:
     lines = [printable(words.run_headline(run, report)) for run in report.runs]
     lines += [f"{words.totals(report)}.{'' if report.findings else ' No findings.'}", *_survivors(report)]
     for finding in report.findings:
-        lines += ["", *_finding(finding, report, style, frames=None)]
+        lines += ["", *finding_lines(finding, report, style, frames=None)]
     processes = {process.id: process for process in report.processes}
     for run in report.runs:
         for process_id in run.processes:

@@ -1,0 +1,17 @@
+/* Virtual machines and collectors fault by design, all the time: past the first few, only new places are recorded. */
+#include "recorder.h"
+
+#define FAULTS_ALWAYS_RECORDED 64
+#define FAULTS_LIMIT 1024
+#define FAULT_SITES_REMEMBERED 251
+
+static uptr fault_sites[FAULT_SITES_REMEMBERED];
+int survivable_faults_recorded;
+
+bool is_worth_recording(uptr pc) {
+  bool is_new = fault_sites[pc % FAULT_SITES_REMEMBERED] != pc;
+  fault_sites[pc % FAULT_SITES_REMEMBERED] = pc;
+  if (survivable_faults_recorded >= (is_new ? FAULTS_LIMIT : FAULTS_ALWAYS_RECORDED)) return false;
+  survivable_faults_recorded++;
+  return true;
+}

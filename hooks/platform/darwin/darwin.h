@@ -1,0 +1,111 @@
+/* What the macOS parts of the recorder share. They call libSystem, and so must leave errno as they found it. */
+#ifndef LIBTRACE_DARWIN_H
+#define LIBTRACE_DARWIN_H
+
+#include <crt_externs.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libproc.h>
+#include <mach-o/dyld.h>
+#include <mach/mach.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/ucontext.h>
+#include <unistd.h>
+#undef bool
+#undef true
+#undef false
+#undef PAGE_SIZE
+
+#include "../../exit_handlers.h"
+#include "../../stacks.h"
+#include "../posix/posix.h"
+#include "images/images.h"
+
+#define PATH_SIZE 1024
+#define EXPORTED __attribute__((visibility("default")))
+
+static inline void restore_errno(const int *saved) { errno = *saved; }
+#define KEEP_ERRNO __attribute__((cleanup(restore_errno), unused)) const int saved_errno = errno
+
+/* Defines a function that images call in the place of `function`, and that is free to call that itself. */
+typedef struct {
+  const char *name;
+  void *wrapper, *original;
+} Wrapper;
+#define WRAP(type, function, parameters)                                                                               \
+  static type on_##function parameters;                                                                                \
+  const Wrapper wrapper_##function = {#function, on_##function, function};                                             \
+  static type on_##function parameters
+#define RETURN_ADDRESS ((uptr)__builtin_return_address(0))
+
+/* host_link.c; capture/darwin/protocol.py is the other side. */
+#define TICKET_VARIABLE "LIBTRACE_GATE"
+enum { MESSAGE_ARRIVAL = 1, MESSAGE_PROGRAM, MESSAGE_FILE, MESSAGE_RECORDS_LOST };
+enum { ARRIVAL_HAS_PYTHON = 1, ARRIVAL_BY_ATTACH = 2 };
+
+typedef struct {
+  u64 kind, pid, value;
+  u8 build_id[UUID_SIZE];
+  char path[PATH_SIZE];
+} Message;
+
+/* The answer to an arrival. With no trace, the process only passes the recorder on. */
+typedef struct {
+  u64 clock_origin, quarantine, ends_with_host, follows_children, host_pid;
+  char trace_path[PATH_SIZE], recorder_path[PATH_SIZE];
+  char keep_loaded[8192]; /* patterns, one after another, ended by an empty one */
+  Watchlist watched;
+} Settings;
+
+extern char host_address[PATH_SIZE];
+bool host_ask(Message *message, const char *path, void *answer, uptr answer_size);
+
+/* start.c */
+extern Settings settings;
+
+/* system.c */
+uptr system_thread_id(mach_port_t thread);
+bool is_in_recorder(uptr address);
+
+/* frames.c */
+#define LINK_REGISTER R15
+void registers_from_state(uptr registers[REGISTER_COUNT], const void *state);
+bool thread_registers(mach_port_t thread, uptr registers[REGISTER_COUNT]);
+
+/* loader.c */
+bool is_closing(void);
+
+/* exit_wrappers.c */
+bool exit_wrappers_start(void);
+
+/* faults.c */
+void faults_start(void);
+void signal_stack_give(void *memory, uptr size);
+uptr signal_handler(uptr signal); /* as the program set it */
+
+/* threads.c */
+typedef void ThreadVisitor(mach_port_t thread, uptr id);
+void visit_other_threads(ThreadVisitor *visit);
+void audit_threads(void);
+bool thread_is_alive(uptr id);
+void record_all_threads(const uptr own_registers[REGISTER_COUNT]);
+
+/* started_threads.c */
+void started_threads_start(void);
+void started_threads_after_fork(void);
+uptr start_routine_of(uptr thread);
+
+/* callbacks.c */
+void record_callback(ReferenceKind kind, uptr holder, uptr function);
+
+/* processes.c */
+void after_fork_in_child(void);
+
+/* call_wrappers.c */
+uptr call_wrapper_for(const char *name, uptr bound);
+
+#endif

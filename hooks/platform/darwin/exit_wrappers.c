@@ -1,0 +1,53 @@
+/* Exit handlers and static destructors, each of which runs through the recorder. */
+#include "darwin.h"
+
+#define HANDLER_CAPACITY (64 * 1024)
+
+int __cxa_atexit(void (*function)(void *), void *argument, void *owner);
+
+static ExitHandler *handler_slots;
+
+static void check_at_exit(void *unused) {
+  (void)unused;
+  references_check();
+  record_bare("exiting");
+}
+
+bool exit_wrappers_start(void) {
+  /* Registered before the program's, it runs after them. exit() itself is called from dyld, out of sight. */
+  if (!handler_slots) __cxa_atexit(check_at_exit, NULL, NULL);
+  if (!handler_slots) handler_slots = platform_reserve(HANDLER_CAPACITY * sizeof(ExitHandler));
+  if (handler_slots) exit_handlers_start(handler_slots, HANDLER_CAPACITY);
+  return handler_slots != NULL;
+}
+
+/* One that runs outside a dlclose runs at exit. */
+static void run_exit_handler(void *slot) {
+  ExitHandler *handler = slot;
+  void (*function)(void *) = (void *)handler->function, *argument = (void *)handler->argument;
+  static bool is_exiting;
+  python_record_phase();
+  if (!is_exiting && !is_closing()) {
+    is_exiting = true;
+    record_phase("exit-handlers");
+  }
+  exit_handler_begin(handler, RETURN_ADDRESS, false);
+  function(argument);
+}
+
+static int register_handler(void (*function)(void *), void *argument, void *owner, const char *kind, uptr caller) {
+  ExitHandler *handler = exit_handler_register((uptr)function, (uptr)argument, kind, caller);
+  int failure = handler ? __cxa_atexit(run_exit_handler, handler, owner) : __cxa_atexit(function, argument, owner);
+  if (failure && handler) exit_handler_drop(handler);
+  return failure;
+}
+
+WRAP(int, __cxa_atexit, (void (*function)(void *), void *argument, void *owner)) {
+  return register_handler(function, argument, owner, "__cxa_atexit", RETURN_ADDRESS);
+}
+
+/* An unload runs such a handler if its code is in the library, and one of the other kind if its owner is. */
+WRAP(int, atexit, (void (*function)(void))) {
+  if (!function || !records_active()) return atexit(function);
+  return register_handler((void *)function, NULL, function, "atexit", RETURN_ADDRESS);
+}

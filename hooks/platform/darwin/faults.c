@@ -1,0 +1,170 @@
+/* Records crashes, and goes on to the program's handler or to the default action. sigaction() shows its own view. */
+#include "darwin.h"
+
+#define MAIN_STACK_SIZE (8 * 1024 * 1024)
+
+static struct sigaction wanted[NSIG];
+static bool is_started;
+
+static const char *crash_signal_name(int signal) {
+  static const char *const NAMES[NSIG] = {[SIGILL] = "SIGILL", [SIGTRAP] = "SIGTRAP", [SIGABRT] = "SIGABRT",
+                                          [SIGBUS] = "SIGBUS", [SIGFPE] = "SIGFPE",   [SIGSEGV] = "SIGSEGV",
+                                          [SIGSYS] = "SIGSYS"};
+  return signal > 0 && signal < NSIG ? NAMES[signal] : NULL;
+}
+
+/* The kernel tells of a signal that was sent only by the lack of a fault's code, and may leave an old one there. */
+static bool was_sent(const siginfo_t *info) {
+  return info->si_code == 0 || info->si_code >= SI_USER || info->si_signo == SIGABRT;
+}
+
+static bool is_write(const ucontext_t *context) {
+#ifdef __x86_64__
+  return context->uc_mcontext->__es.__err & 2;
+#else
+  return context->uc_mcontext->__es.__esr & 0x40;
+#endif
+}
+
+static bool is_unmapped(uptr address) {
+  vm_address_t start = address;
+  vm_size_t size;
+  vm_region_basic_info_data_64_t facts;
+  mach_msg_type_number_t count = VM_REGION_BASIC_INFO_COUNT_64;
+  mach_port_t unused;
+  kern_return_t result =
+      vm_region_64(mach_task_self(), &start, &size, VM_REGION_BASIC_INFO_64, (vm_region_info_t)&facts, &count, &unused);
+  return result != KERN_SUCCESS || start > address || address >> 32 == 0 || quarantine_holds(address);
+}
+
+static void record_memory_access(Record *record, uptr address, const ucontext_t *context, const uptr *registers) {
+  bool is_fetch = address == registers[RIP];
+  record_number(record, "address", address);
+  record_text(record, "access", is_fetch ? "execute" : is_write(context) ? "write" : "read");
+  record_flag(record, "unmapped", is_unmapped(address));
+  record_flag(record, "stack_exhausted", !is_fetch && address - registers[RSP] + vm_page_size <= 2 * vm_page_size);
+}
+
+/* A system library that crashes on purpose leaves its reason for the crash reporter. The innermost one's is taken. */
+static void record_crash_message(Record *record, const uptr *registers) {
+  enum { MESSAGE_WORD = 1, LONGEST_MESSAGE = 1000 };
+  StackWalk walk;
+  bytes_copy(walk.registers, registers, sizeof walk.registers);
+  walk_begin(&walk, NULL, true, true);
+  for (int left = CALLERS_RECORDED; left--;) {
+    const Library *library = library_at(walk.registers[RIP]);
+    const MachSection *section =
+        library && library->is_trusted ? macho_section_named(library->map, "__crash_info") : NULL;
+    uptr text = section ? read_pointer(macho_slide(library->map) + section->address + 8 * MESSAGE_WORD) : 0, size = 0;
+    while (text && size < LONGEST_MESSAGE && platform_read(text + size, record->scratch + size, 1) &&
+           record->scratch[size])
+      size++;
+    record->scratch[size] = 0;
+    if (size) record_text(record, "message", (const char *)record->scratch);
+    if (size || !walk_step(&walk)) return;
+  }
+}
+
+static void record_fault(const siginfo_t *info, const ucontext_t *context, const uptr *registers, bool is_handled) {
+  Record record;
+  references_check();
+  python_record_phase();
+  record_calls_in_flight((uptr)pthread_self());
+  if (!record_begin(&record, "fault")) return;
+  record_text(&record, "signal", crash_signal_name(info->si_signo));
+  record_flag(&record, "handled", is_handled);
+  if (was_sent(info)) record_number(&record, "sender", info->si_pid ? info->si_pid : getpid());
+  else if (info->si_signo == SIGSEGV || info->si_signo == SIGBUS)
+    record_memory_access(&record, (uptr)info->si_addr, context, registers);
+  record_crash_message(&record, registers);
+  record_fault_stack(&record, registers);
+  record_python_stack(&record);
+  record_end(&record);
+}
+
+static void on_crash_signal(int signal, siginfo_t *info, void *context);
+
+static int install(int signal) {
+  struct sigaction action = wanted[signal];
+  if (action.sa_handler == SIG_IGN) return sigaction(signal, &action, NULL);
+  action.sa_flags =
+      action.sa_handler == SIG_DFL ? SA_SIGINFO | SA_ONSTACK : (action.sa_flags | SA_SIGINFO) & ~SA_RESETHAND;
+  action.sa_sigaction = on_crash_signal;
+  return sigaction(signal, &action, NULL);
+}
+
+static void on_crash_signal(int signal, siginfo_t *info, void *context) {
+  uptr registers[REGISTER_COUNT];
+  struct sigaction action = wanted[signal];
+  registers_from_state(registers, &((ucontext_t *)context)->uc_mcontext->__ss);
+  if (signal == SIGSYS && (u64)info->si_pid == settings.host_pid) { /* which is about to kill the process */
+    record_all_threads(registers);
+    for (;;) pause();
+  }
+  if (action.sa_handler == SIG_DFL) {
+    record_fault(info, context, registers, false);
+    sigaction(signal, &action, NULL);
+    /* A fault comes again by itself, so that the crash report shows it. The others wait until this returns. */
+    if (was_sent(info) || signal == SIGTRAP || signal == SIGSYS) kill(getpid(), signal);
+    return;
+  }
+  if (is_worth_recording(registers[RIP])) record_fault(info, context, registers, true);
+  if (action.sa_flags & SA_RESETHAND) {
+    wanted[signal].sa_handler = SIG_DFL;
+    install(signal);
+  }
+  action.sa_sigaction(signal, info, context);
+}
+
+static void note_handler(int signal, uptr handler) {
+  if (!records_active()) return;
+  python_record_phase(); /* Python resets SIGINT as it starts to finalize */
+  if (library_at(handler) || handler < PAGE_SIZE)
+    references_clear(SIGNAL_HANDLER, signal); /* not a stale one, put back */
+  record_callback(SIGNAL_HANDLER, signal, handler);
+}
+
+WRAP(int, sigaction, (int signal, const struct sigaction *requested, struct sigaction *answer)) {
+  struct sigaction previous;
+  if (requested) note_handler(signal, (uptr)requested->sa_handler);
+  if (!is_started || !crash_signal_name(signal)) return sigaction(signal, requested, answer);
+  sigaction(signal, NULL, &previous);
+  if (previous.sa_sigaction == on_crash_signal) previous = wanted[signal];
+  if (requested) wanted[signal] = *requested;
+  int result = requested ? install(signal) : 0;
+  if (answer) *answer = previous;
+  return result;
+}
+
+WRAP(sig_t, signal, (int number, sig_t handler)) {
+  struct sigaction requested = {.sa_handler = handler, .sa_flags = SA_RESTART}, previous;
+  if (crash_signal_name(number)) return on_sigaction(number, &requested, &previous) ? SIG_ERR : previous.sa_handler;
+  note_handler(number, (uptr)handler);
+  return signal(number, handler);
+}
+
+uptr signal_handler(uptr signal) {
+  KEEP_ERRNO;
+  struct sigaction action;
+  if (sigaction(signal, NULL, &action) != 0) return 0;
+  return (uptr)(action.sa_sigaction == on_crash_signal ? wanted[signal].sa_handler : action.sa_handler);
+}
+
+/* With no memory, it takes the thread's away. */
+void signal_stack_give(void *memory, uptr size) {
+  KEEP_ERRNO;
+  sigaltstack(&(stack_t){.ss_sp = memory, .ss_size = size, .ss_flags = memory ? 0 : SS_DISABLE}, NULL);
+}
+
+void faults_start(void) {
+  struct sigaction found;
+  survivable_faults_recorded = 0;
+  if (!is_attaching) signal_stack_give(platform_reserve(MAIN_STACK_SIZE), MAIN_STACK_SIZE);
+  for (int signal = 1; signal < NSIG; signal++) {
+    if (!crash_signal_name(signal) || sigaction(signal, NULL, &found) != 0 || found.sa_sigaction == on_crash_signal)
+      continue;
+    wanted[signal] = found;
+    install(signal);
+  }
+  is_started = true;
+}

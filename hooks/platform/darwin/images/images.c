@@ -1,0 +1,130 @@
+/*
+ * Follows dyld, which calls these under its lock: for an image once it is bound and before its constructors, and again
+ * after its destructors and before its unmap.
+ */
+#include "images.h"
+
+#define PATH_ROOM 1024
+
+bool is_attaching, has_started;
+const char *keep_loaded_patterns = "";
+
+/* A dlopen or dlclose that the recorder has seen begin gets one record of its cause, for all its images. */
+static volatile uptr requesting_thread;
+static const char *announced;
+
+void images_begin_request(void) {
+  requesting_thread = platform_thread();
+  announced = NULL;
+}
+
+void images_end_request(void) { atomic_swap_if(&requesting_thread, platform_thread(), 0); }
+
+static void announce(const char *type) {
+  Record record;
+  bool is_requested = requesting_thread == platform_thread();
+  if ((is_requested && announced == type) || !record_begin(&record, type)) return;
+  if (is_requested) announced = type;
+  record_python_stack(&record);
+  record_callers(&record);
+  record_end(&record);
+}
+
+static const char *image_role(const MachHeader *header, const char *path) {
+  enum { EXECUTABLE = 2, DYNAMIC_LINKER = 7 };
+  if (header->kind == EXECUTABLE) return "program";
+  if (header->kind == DYNAMIC_LINKER) return "loader";
+  bool is_libc =
+      text_starts_with(path, "/usr/lib/system/libsystem_") || text_equals(path, "/usr/lib/system/libdyld.dylib");
+  return is_libc ? "libc" : NULL;
+}
+
+/* Of an image in the shared cache, only the code: its data lies among that of the others. */
+static Library *library_add(const MachHeader *header) {
+  Library found = {.start = (uptr)header, .headers_end = (uptr)(header + 1) + header->commands_size};
+  found.is_trusted = (header->flags & IN_SHARED_CACHE) != 0;
+  for (const MachSegment *segment = NULL; (segment = macho_segment(header, segment));) {
+    uptr end = macho_slide(header) + segment->address + segment->size;
+    bool counts =
+        found.is_trusted ? macho_name_is(segment->name, "__TEXT") : !macho_name_is(segment->name, "__PAGEZERO");
+    if (counts && end > found.end) found.end = end;
+  }
+  return found.end > found.start ? library_insert(&found, header) : NULL;
+}
+
+static void record_map(Library *library, const char *name) {
+  Record record;
+  const u8 *uuid = macho_uuid(library->map);
+  if (!record_begin(&record, "map")) return;
+  char *path = (char *)record.scratch + RECORD_SCRATCH_SIZE - PATH_ROOM;
+  library->file = library->is_trusted ? 0 : system_describe_file(name, path);
+  if (!library->file) path[0] = 0;
+  if (!library->file && uuid) library->file = file_number(0, *(const u64 *)uuid, *(const u64 *)(uuid + 8), 0);
+  record_text(&record, "name", name);
+  record_text(&record, "role", image_role(library->map, name));
+  if (library->file) record_number(&record, "file", library->file);
+  record_text(&record, "path", path[0] ? path : name);
+  library->awaits_pin = record_keep_loaded_matches(&record, keep_loaded_patterns, name, path) && library->can_unload;
+  record_flag(&record, "before_attach", is_attaching);
+  if (uuid) record_hex(&record, "build_id", uuid, UUID_SIZE);
+  record_watched_exports(&record, library);
+  record_number(&record, "base", library->start);
+  record_number(&record, "start", library->start);
+  record_number(&record, "end", library->end);
+  record_end(&record);
+  library->recorded = true;
+  platform_mark_change(record.time);
+}
+
+void on_image_added(const MachHeader *header) {
+  const char *name = dyld_path_of(header);
+  if (!name) return; /* the recorder's own */
+  rebind_imports(header);
+  Library *library = records_active() && !library_at((uptr)header) ? library_add(header) : NULL;
+  if (!library) return;
+  library->can_unload = !library->is_trusted && !image_role(header, name) && (is_attaching || has_started);
+  if (has_started) {
+    python_record_phase();
+    announce("loading");
+  }
+  record_map(library, name);
+  if (!has_started) return;
+  python_find();
+  references_check(); /* before a variable can be set to the same address again, for the new library */
+  if (was_other_memory(library->start, library->end)) library->audit_need = AUDIT_FOR_ACCIDENTS;
+  audit_new_libraries();
+}
+
+void on_image_removed(const MachHeader *header) {
+  Library *library = records_active() ? library_at((uptr)header) : NULL;
+  if (!library) return;
+  announce("unloading");
+  python_forget(library->start, library->end);
+  library->audit_need = AUDIT_FOR_UNMAP;
+  record_unmap(library);
+  audit_dying_libraries();
+  before_unmap(library);
+  library->map = NULL;
+  freed_range_add(library->start, library->end);
+  references_check();
+}
+
+/* Only dyld writes the imports, and it unloads nothing that is bound there. */
+void platform_audit_data(const Library *library, bool are_accidents) {
+  enum { WRITABLE = 2, LARGEST_SEARCH = 64 * 1024 * 1024 };
+  uptr slide = macho_slide(library->map);
+  for (const MachSegment *segment = NULL; (segment = macho_segment(library->map, segment));) {
+    const MachSection *section = (const MachSection *)(segment + 1), *end = section + segment->section_count;
+    if (!(segment->protection & WRITABLE) || macho_name_is(segment->name, "__DATA_CONST")) continue;
+    for (; section < end; section++)
+      if ((section->flags & SECTION_TYPE) != NON_LAZY_POINTERS && (section->flags & SECTION_TYPE) != LAZY_POINTERS)
+        audit_variables(slide + section->address, slide + section->address + smaller(section->size, LARGEST_SEARCH),
+                        are_accidents);
+  }
+}
+
+/* Nothing is mapped in the first 4 GB. */
+bool platform_may_point_to(const Library *library, uptr value) {
+  (void)library, (void)value;
+  return true;
+}

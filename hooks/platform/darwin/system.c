@@ -1,0 +1,105 @@
+/* Memory, time, files and atomics on macOS. */
+#include "darwin.h"
+
+#include <sched.h>
+#include <sys/stat.h>
+#include <time.h>
+
+extern const MachHeader __dso_handle; /* the recorder's own */
+const char *dyld_image_path_containing_address(const void *address);
+
+u64 platform_now(void) { return clock_gettime_nsec_np(CLOCK_UPTIME_RAW) - settings.clock_origin; }
+
+int platform_process(void) { return getpid(); }
+
+uptr platform_thread(void) {
+  uint64_t id = 0;
+  pthread_threadid_np(NULL, &id);
+  return id;
+}
+
+uptr system_thread_id(mach_port_t thread) {
+  thread_identifier_info_data_t facts;
+  mach_msg_type_number_t count = THREAD_IDENTIFIER_INFO_COUNT;
+  return thread_info(thread, THREAD_IDENTIFIER_INFO, (thread_info_t)&facts, &count) == KERN_SUCCESS ? facts.thread_id
+                                                                                                    : 0;
+}
+
+char **platform_environment(void) { return *_NSGetEnviron(); }
+
+const Watchlist *platform_watchlist(void) { return &settings.watched; }
+
+void *platform_reserve(uptr size) {
+  KEEP_ERRNO;
+  void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+  return memory == MAP_FAILED ? NULL : memory;
+}
+
+bool platform_read(uptr address, void *to, uptr size) {
+  vm_size_t done = 0;
+  return vm_read_overwrite(mach_task_self(), address, size, (vm_address_t)to, &done) == KERN_SUCCESS && done == size;
+}
+
+uptr platform_address_limit(void) { return 1ull << 46; }
+
+/* Unlike mmap, this takes a fixed place only if that is free. */
+bool platform_block_range(uptr start, uptr size) {
+  vm_address_t address = start;
+  if (vm_allocate(mach_task_self(), &address, size, VM_FLAGS_FIXED) != KERN_SUCCESS) return false;
+  vm_protect(mach_task_self(), address, size, false, VM_PROT_NONE);
+  return true;
+}
+
+void platform_unblock_range(uptr start, uptr size) { vm_deallocate(mach_task_self(), start, size); }
+
+void platform_yield(void) { sched_yield(); }
+
+uptr atomic_swap_if(volatile uptr *cell, uptr expected, uptr value) {
+  return __sync_val_compare_and_swap(cell, expected, value);
+}
+
+bool is_in_recorder(uptr address) {
+  const MachSegment *text = macho_segment(&__dso_handle, NULL);
+  return address - (uptr)&__dso_handle < text->size;
+}
+
+/* dyld does not count itself among the images. */
+const char *dyld_path_of(const MachHeader *header) {
+  enum { DYNAMIC_LINKER = 7 };
+  if (header == &__dso_handle) return NULL;
+  return header->kind == DYNAMIC_LINKER ? "/usr/lib/dyld" : dyld_image_path_containing_address(header);
+}
+
+u64 system_describe_file(const char *name, char *real_path) {
+  KEEP_ERRNO;
+  struct stat status;
+  int file = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  bool is_known = file >= 0 && fstat(file, &status) == 0 && fcntl(file, F_GETPATH, real_path) == 0;
+  if (file >= 0) close(file);
+  if (!is_known) return 0;
+  u64 modified = status.st_mtimespec.tv_sec * 1000000000ull + status.st_mtimespec.tv_nsec;
+  return file_number(status.st_dev, status.st_ino, status.st_size, modified);
+}
+
+bool system_write_pointer(uptr *slot, uptr value, bool is_read_only) {
+  vm_address_t page = (vm_address_t)slot & ~(vm_address_t)(vm_page_size - 1);
+  if (vm_protect(mach_task_self(), page, vm_page_size, false, VM_PROT_READ | VM_PROT_WRITE) != KERN_SUCCESS)
+    return false;
+  *(volatile uptr *)slot = value;
+  if (is_read_only) vm_protect(mach_task_self(), page, vm_page_size, false, VM_PROT_READ);
+  return true;
+}
+
+/* The trace is opened for each record: a program may close or reuse any descriptor, and records are few. */
+void platform_append(const char *text, uptr length) {
+  KEEP_ERRNO;
+  static int reported_in;
+  int trace = open(settings.trace_path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
+  bool is_written = trace >= 0 && write(trace, text, length) == (ssize_t)length;
+  if (trace >= 0) close(trace);
+  if (is_written || reported_in == own_pid) return;
+  reported_in = own_pid;
+  host_ask(&(Message){.kind = MESSAGE_RECORDS_LOST}, "", NULL, 0);
+}
+
+void platform_close_trace(void) {}

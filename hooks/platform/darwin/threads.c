@@ -1,0 +1,87 @@
+/* Reads the other threads' stacks, for the audit and for a hang. Each is suspended meanwhile, which no call notices. */
+#include "darwin.h"
+
+#define THREAD_FRAMES_WALKED 512
+#define THREAD_FRAMES_RECORDED 96
+#define THREAD_WORDS 512 /* of a thread's keys; Python's is among the first after the system's 256 */
+
+void visit_other_threads(ThreadVisitor *visit) {
+  thread_act_array_t threads;
+  mach_msg_type_number_t count;
+  if (task_threads(mach_task_self(), &threads, &count) != KERN_SUCCESS) return;
+  for (mach_msg_type_number_t index = 0; index < count; index++) {
+    uptr id = system_thread_id(threads[index]);
+    if (id && id != platform_thread()) visit(threads[index], id);
+    mach_port_deallocate(mach_task_self(), threads[index]);
+  }
+  vm_deallocate(mach_task_self(), (vm_address_t)threads, count * sizeof *threads);
+}
+
+bool thread_is_alive(uptr id) {
+  KEEP_ERRNO;
+  struct proc_threadinfo facts;
+  return proc_pidinfo(getpid(), PROC_PIDTHREADID64INFO, id, &facts, sizeof facts) > 0 || errno != ESRCH;
+}
+
+static void audit_thread(mach_port_t thread, uptr id) {
+  StackWalk walk;
+  Reference reference = {.kind = THREAD, .holder = id, .routine = start_routine_of(id)};
+  if (thread_suspend(thread) != KERN_SUCCESS) return;
+  walk_begin(&walk, audited.scratch, true, false);
+  bool has_frame = thread_registers(thread, walk.registers);
+  for (int left = THREAD_FRAMES_WALKED; has_frame && !audited_library_at(walk.registers[RIP]);)
+    has_frame = left-- && walk_step(&walk);
+  thread_resume(thread);
+  reference.target = walk.registers[RIP];
+  if (has_frame) reference_add(&reference);
+}
+
+void audit_threads(void) { visit_other_threads(audit_thread); }
+
+/* The kernel tells where a thread keeps the values of its keys, among which is its Python state. */
+static uptr python_thread_of(mach_port_t thread, u8 *scratch) {
+  thread_identifier_info_data_t facts;
+  mach_msg_type_number_t count = THREAD_IDENTIFIER_INFO_COUNT;
+  if (thread_info(thread, THREAD_IDENTIFIER_INFO, (thread_info_t)&facts, &count) != KERN_SUCCESS) return 0;
+  return platform_read(facts.thread_handle, scratch, 8 * THREAD_WORDS)
+             ? python_thread_among((uptr *)scratch, THREAD_WORDS)
+             : 0;
+}
+
+static bool is_running(mach_port_t thread) {
+  thread_basic_info_data_t facts;
+  mach_msg_type_number_t count = THREAD_BASIC_INFO_COUNT;
+  return thread_info(thread, THREAD_BASIC_INFO, (thread_info_t)&facts, &count) == KERN_SUCCESS &&
+         facts.run_state == TH_STATE_RUNNING;
+}
+
+static void record_stacks(Record *record, StackWalk *walk, uptr python_state) {
+  walk_begin(walk, record->scratch, true, true);
+  record_walk(record, walk, THREAD_FRAMES_RECORDED);
+  record_python_stack_of(record, python_state);
+}
+
+static void record_other_thread(mach_port_t thread, uptr id) {
+  Record record;
+  StackWalk walk;
+  if (!record_begin(&record, "thread")) return;
+  record_number(&record, "thread", id);
+  record_flag(&record, "running", is_running(thread));
+  if (thread_suspend(thread) == KERN_SUCCESS) {
+    if (thread_registers(thread, walk.registers))
+      record_stacks(&record, &walk, python_thread_of(thread, record.scratch));
+    thread_resume(thread);
+  }
+  record_end(&record);
+}
+
+/* From the handler of the signal by which the host asks. */
+void record_all_threads(const uptr own_registers[REGISTER_COUNT]) {
+  Record record;
+  StackWalk walk;
+  visit_other_threads(record_other_thread);
+  if (!record_begin(&record, "thread")) return;
+  bytes_copy(walk.registers, own_registers, sizeof walk.registers);
+  record_stacks(&record, &walk, python_thread());
+  record_end(&record);
+}

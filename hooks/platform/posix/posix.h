@@ -1,0 +1,26 @@
+/* What the recorders of Linux and macOS share. */
+#ifndef LIBTRACE_POSIX_H
+#define LIBTRACE_POSIX_H
+
+#include "../../runtimes/runtimes.h"
+
+/* family.c */
+extern int own_pid;
+bool is_own_process(void);
+void record_fork(void);
+void record_exec(const char *path);
+void record_child_end(int child, bool was_killed, int status_or_signal);
+void record_wait_status(int child, int status);
+
+/* environment.c */
+uptr count_variables(char *const *environment);
+const char *variable_value(char *const *environment, const char *name);
+void note_setenv(const char *name, const char *value, bool replaces);
+void note_unsetenv(const char *name);
+void note_putenv(const char *entry);
+
+/* The platform's part. */
+int platform_process(void);
+char **platform_environment(void);
+
+#endif

@@ -1,0 +1,76 @@
+"""Which runtimes would meet, were the inspected files loaded into one process."""
+
+import collections
+import posixpath
+from collections.abc import Iterator
+
+from libtrace.findings import Detail, FileRuntime, Finding, Inspected
+from libtrace.paths import file_name
+from libtrace.rules.duplicate_runtime import KIND_NAMES, USUAL
+from libtrace.runtimes import VENDORS
+
+REFUSING = {vendor.name for vendor in VENDORS if vendor.refuses_a_second}
+CLASH = (
+    "The second of them to start aborts with OMP: Error #15, unless a package has switched that check off, which risks "
+    "crashes. Install these packages from a source that shares one runtime, such as conda-forge."
+)
+
+
+def title(runtime: FileRuntime) -> str:
+    return f"{runtime.vendor} OpenMP" if runtime.kind == "openmp" else runtime.vendor or "a BLAS"
+
+
+def _identity(source: Inspected, runtime: FileRuntime, file_format: str) -> object:
+    """The loaders of Linux and Windows take a name once. dyld goes by the path, so each wheel gets its own copy."""
+    if runtime.vendor == "Accelerate":
+        return runtime.vendor
+    name = posixpath.basename(runtime.library)
+    if file_format == "Mach-O":
+        return runtime.library if runtime.how == "linked" else (source.path, runtime.library)
+    holder = next((file for file in source.files if file.path == runtime.library), None)
+    return name.lower() if file_format == "PE" else (holder.own_name if holder else None) or name
+
+
+def _by_platform(sources: list[Inspected]) -> dict[tuple[str, str, str], dict[object, tuple[Inspected, FileRuntime]]]:
+    """By format, architecture and kind: files that differ in the first two can share no process."""
+    groups: dict[tuple[str, str, str], dict[object, tuple[Inspected, FileRuntime]]] = collections.defaultdict(dict)
+    for source in sources:
+        for runtime in (runtime for runtime in source.runtimes if runtime.vendor not in (None, "FlexiBLAS")):
+            users = (file for file in source.files if any(each.library == runtime.library for each in file.runtimes))
+            for file_format, architecture in {
+                (file.format, each): None for file in users for each in file.architectures
+            }:
+                group = groups[file_format, architecture, runtime.kind]
+                group.setdefault(_identity(source, runtime, file_format), (source, runtime))
+    return groups
+
+
+def _package(source: Inspected) -> str:
+    name = file_name(source.path) or source.path
+    return name.partition("-")[0] if source.kind == "wheel" else name
+
+
+def _are_alternatives(sources: list[Inspected]) -> bool:
+    """Two wheels of one package are never installed together."""
+    packages, paths = {_package(each).lower() for each in sources}, {each.path for each in sources}
+    return len(packages) == 1 and len(paths) == len(sources) and all(each.kind == "wheel" for each in sources)
+
+
+def meetings(sources: list[Inspected]) -> Iterator[Finding]:
+    told = set()
+    for (_, _, kind), group in _by_platform(sources).items():
+        members = list(group.values())
+        names = ", ".join(f"{title(runtime)} ({_package(source)})" for source, runtime in members)
+        message = f"{len(members)} {KIND_NAMES[kind]} runtimes would meet in one process: {names}"
+        is_told = message in told  # a universal file is in two groups
+        if len(members) < 2 or is_told or _are_alternatives([source for source, _ in members]):
+            continue
+        told.add(message)
+        finding = Finding(rule="duplicate-runtime", severity="note", message=message, fix=USUAL[kind])
+        finding.library, finding.path = posixpath.basename(members[-1][1].library), members[-1][1].library
+        finding.details = [
+            Detail("runtime", f"{runtime.library}, of {file_name(source.path)}") for source, runtime in members
+        ]
+        if sum(runtime.vendor in REFUSING for _, runtime in members) > 1:
+            finding.cause, finding.fix = "would-clash", CLASH
+        yield finding

@@ -1,0 +1,60 @@
+"""What `inspect` prints."""
+
+import collections
+from collections.abc import Iterator
+
+from libtrace.findings import FileRuntime, Inspected, LibraryFile, Report
+from libtrace.inspection.meetings import title
+from libtrace.render import words
+from libtrace.render.text import Style, finding_lines, wrapped_row
+
+HOW = {"is": "this is it", "linked-in": "linked into {}", "bundled": "bundled as {}", "linked": "linked to {}"}
+
+
+def _runtime_rows(runtimes: list[FileRuntime], style: Style) -> Iterator[str]:
+    for kind, label in (("blas", "BLAS"), ("openmp", "OpenMP")):
+        for runtime in (runtime for runtime in runtimes if runtime.kind == kind):
+            name = " ".join(filter(None, (title(runtime), runtime.version)))
+            yield from wrapped_row(label, f"{name}: {HOW[runtime.how].format(runtime.library)}", style)
+
+
+def _unload_words(file: LibraryFile) -> str:
+    if not file.can_unload:
+        return f"never: {file.stays_because}"
+    return f"possible, but {file.stays_because}" if file.stays_because else "possible"
+
+
+def _file(file: LibraryFile, heading: str, style: Style) -> Iterator[str]:
+    kind = "program" if file.is_program else "library"
+    yield words.printable(f"{heading}: {file.format} {kind} for {' and '.join(file.architectures)}")
+    if file.own_name and file.own_name != file.path.rpartition("/")[2]:
+        yield from wrapped_row("name", file.own_name, style)
+    yield from wrapped_row("needs", ", ".join(file.dependencies) or "nothing", style)
+    yield from wrapped_row("searches", ", ".join(file.search_paths), style)
+    yield from _runtime_rows(file.runtimes, style)
+    yield from wrapped_row("unload", _unload_words(file), style)
+
+
+def _overview(source: Inspected, style: Style) -> Iterator[str]:
+    kinds = collections.Counter((file.format, " and ".join(file.architectures)) for file in source.files)
+    counts = ", ".join(
+        f"{words.counted(count, f'{form} file')} for {cpus}" for (form, cpus), count in kinds.most_common()
+    )
+    yield words.printable(f"{source.path}: {counts or 'no native library'}")
+    yield from _runtime_rows(source.runtimes, style)
+    if source.files and not source.runtimes:
+        yield from wrapped_row("runtimes", "no BLAS and no OpenMP", style)
+    for path, reason in source.unreadable.items():
+        yield from wrapped_row("unread", f"{path}: {reason}", style)
+
+
+def render_inspection(report: Report, style: Style) -> str:
+    """The files of wheels and folders come first, so that what they add up to stays on the screen."""
+    containers = [source for source in report.inspected if source.kind != "file"]
+    blocks = [_file(file, file.path, style) for source in containers for file in source.files]
+    for source in report.inspected:
+        blocks.append(_file(source.files[0], source.path, style) if source.kind == "file" else _overview(source, style))
+    blocks += [finding_lines(finding, report, style, frames=0) for finding in report.findings]
+    if len(report.inspected) > 1 and not report.findings:
+        blocks.append(iter(["No two runtimes of one kind would meet in one process."]))
+    return "\n\n".join("\n".join(block) for block in blocks) + "\n"
