@@ -57,17 +57,17 @@ def join_recorder(hooks: Path, system: str) -> bytes:
     return "".join(["#undef extern\n", *texts]).encode()
 
 
-def compile_recorder(hooks: Path, system: str, output: Path) -> None:
-    sources = map(str, recorder_sources(hooks, system))
+def compile_library(sources: list[Path], system: str, output: Path) -> None:
     compiler = shlex.split(os.environ.get("CC", "cc"))
     # Running programs have the old file mapped: it is replaced, never written over.
     fresh = output.with_suffix(".new")
     try:
-        subprocess.run([*compiler, *FLAGS[system].split(), "-o", str(fresh), *sources], check=True)
+        subprocess.run([*compiler, *FLAGS[system].split(), "-o", str(fresh), *map(str, sources)], check=True)
     except FileNotFoundError:
         raise SystemExit(
             f"libtrace needs a C compiler to install here, and {compiler[0]} was not found.\n"
-            "Install gcc or clang (on a Mac: xcode-select --install), name one in CC, or install a wheel built on another machine."
+            "Install gcc or clang (on a Mac: xcode-select --install), name one in CC, "
+            "or install a wheel built on another machine."
         ) from None
     fresh.replace(output)
 
@@ -83,10 +83,12 @@ class HooksBuilder(BuildHookInterface):  # type: ignore[type-arg]
         (built / "windows-recorder.c").write_bytes(join_recorder(hooks, "windows"))
         if sys.platform == "linux" and platform.machine() == "x86_64":
             (built / "linux-agent.js").write_bytes(bundle_agent(frida, hooks, "linux"))
-            compile_recorder(hooks, "linux", built / "libtrace-recorder.so")
+            compile_library(recorder_sources(hooks, "linux"), "linux", built / "libtrace-recorder.so")
             build_data["pure_python"] = False
             build_data["tag"] = "py3-none-linux_x86_64"
         if sys.platform == "darwin":
-            compile_recorder(hooks, "darwin", built / "libtrace-recorder.dylib")
+            compile_library(recorder_sources(hooks, "darwin"), "darwin", built / "libtrace-recorder.dylib")
+            # For `doctor` to load and unload, as the system's own libraries never go. Any code will do.
+            compile_library([hooks / "text.c"], "darwin", built / "libtrace-spare.dylib")
             build_data["pure_python"] = False
             build_data["tag"] = "py3-none-macosx_11_0_universal2"

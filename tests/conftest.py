@@ -1,4 +1,5 @@
 import contextlib
+import signal
 import sys
 from pathlib import Path
 
@@ -8,8 +9,10 @@ pytest.register_assert_rewrite("lab", "attaching")
 from attaching import Targets  # noqa: E402
 from lab import KERNEL, REGISTRY, Lab  # noqa: E402
 
-if sys.platform == "win32":  # the others here trace Linux programs
+if sys.platform != "linux":  # the others here trace Linux programs
     collect_ignore = [path.name for path in Path(__file__).parent.glob("test_*.py") if "stored" not in path.name]
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as in a shell's background job; every child would inherit that
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

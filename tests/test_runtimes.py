@@ -7,12 +7,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import msgspec
 import pytest
 from runtime_files import PARALLEL, findings_of, loud, need, openmp_library, runtime_file, without_limits
 
-import libtrace
-from libtrace import events
 from libtrace.capture.linux.cgroups import cpu_quota
 
 CPUS = len(os.sched_getaffinity(0))
@@ -233,24 +230,3 @@ def test_attach_finds_a_pool_that_is_there(targets, parallel):
     target = targets.python('os.environ["OMP_NUM_THREADS"] = "9"; load("./libparallel.so").parallel(4); pause()')
     [runtime] = target.await_sleep().start_attach("--duration", "0.5").result().root.runtimes
     assert (runtime.vendor, runtime.threads, runtime.variables) == ("GNU", 3, {"OMP_NUM_THREADS": "9"})
-
-
-def test_accelerate_in_a_forked_child_with_a_test_double_for_a_mac(tmp_path):
-    """The records that a macOS recorder would write. No Mac has run."""
-    exports, limits = ("appleblas_dgeadd", "dgemm_"), {"OMP_NUM_THREADS": "1"}
-    records = [
-        events.Header(format="libtrace", version=(1, 1), platform="darwin"),
-        events.Map(t=1, pid=1, name="/usr/lib/system/libdispatch.dylib", start=0x10000, end=0x20000),
-        events.Map(
-            t=2, pid=1, name="/vecLib/libBLAS.dylib", start=0x20000, end=0x30000, exports=exports, variables=limits
-        ),
-        events.Fork(t=3, pid=2, tid=2, forked_from=1, as_of=2),
-        events.Fault(t=4, pid=2, tid=2, signal="SIGSEGV", address=0x110, native=(0x10100, 0x20100), interrupted=(0,)),
-        events.End(t=5),
-    ]
-    (tmp_path / "trace.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(records))
-    found = [(each.rule, each.cause, each.library) for each in libtrace.analyze(tmp_path / "trace.jsonl").findings]
-    assert found == [
-        ("fork-after-threads", "crash", "libBLAS.dylib"),
-        ("thread-limit-ignored", "not-read", "libBLAS.dylib"),
-    ]

@@ -41,3 +41,19 @@ jobs:
       - run: python -m pip install ".[test]" numpy
       - run: python -m libtrace doctor
       - run: python -m pytest --numprocesses auto
+
+  macos:
+    name: macOS, ${{ matrix.machine }}
+    runs-on: ${{ matrix.machine }}
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        machine: [macos-15, macos-15-intel]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: astral-sh/setup-uv@v6 # its Pythons lack the hardened runtime, which would forbid an attach
+      - run: uv venv --seed --managed-python --python 3.12
+      - run: sudo DevToolsSecurity -enable
+      - run: scripts/test -m macos
+      - run: sudo .venv/bin/libtrace doctor

@@ -18,14 +18,18 @@ CBLAS_WORDS = {101: "row-major", 102: "column-major", 111: "N", 112: "T", 113: "
 _NAME = re.compile(r"(?:scipy_)?(cblas_)?([sdcz])(gemm|gemv|syrk)(.*)", re.IGNORECASE)
 
 
-def watched_routines() -> Iterator[tuple[str, int]]:
-    """Each name, with a bit for each argument that points to a letter or an integer."""
+def watched_routines(*, for_accelerate: bool) -> Iterator[tuple[str, int]]:
+    """Each name, with a bit for each argument that points to a letter or an integer. No Mac has MKL's spellings."""
     for operation, parameters in PARAMETERS.items():
         pointers = sum(1 << at for at, name in enumerate(parameters) if name not in SCALARS and not name.isupper())
         for routine in (precision + operation for precision in ELEMENT_SIZES):
             for prefix in PREFIXES:
                 yield from ((f"{prefix}{routine}{suffix}", pointers) for suffix in ("_", "_64_"))
                 yield from ((f"{prefix}cblas_{routine}{suffix}", 0) for suffix in ("", "64_"))
+            if for_accelerate:
+                for suffix in ("$NEWLAPACK", "$NEWLAPACK$ILP64"):
+                    yield from ((f"cblas_{routine}{suffix}", 0), (routine + suffix, pointers))
+                continue
             yield f"cblas_{routine}_64", 0
             for spelling in (routine, routine.upper()):  # MKL's
                 yield from ((spelling + suffix, pointers) for suffix in ("", "_64"))
@@ -77,7 +81,7 @@ def _operands(operation: str, element: int, words: dict[str, str], numbers: dict
 
 
 def decode_call(name: str, values: Sequence[int], *, has_wide_integers: bool, unreadable: int = 0) -> Call | None:
-    """`values` are in the order of the x86-64 System V convention, where a real scalar of CBLAS takes no place."""
+    """`values` are the integer arguments: on x86-64 and arm64, a real scalar of CBLAS is not among them."""
     if not (match := _NAME.fullmatch(name)):
         return None
     is_cblas, precision, operation = bool(match[1]), match[2].lower(), match[3].lower()

@@ -126,6 +126,7 @@ class Detach(ProcessEvent, tag="detach"):
 class Untraced(ProcessEvent, tag="untraced"):
     reason: str = ""
     remedy: str | None = None
+    child: str | None = None  # it is of this program, which the process starts, and whose pid is unknown
 
 
 class RecordsLost(ProcessEvent, tag="lost"):
@@ -148,12 +149,16 @@ class Exit(StackEvent, tag="exit"):
     status: int = 0
 
 
+class Exiting(ProcessEvent, tag="exiting"):
+    """Its last exit handler has run. On macOS, only its parent learns the status."""
+
+
 class Reaped(ProcessEvent, tag="reaped"):
     """How the process `child` ended, as its parent learned. With neither field, only that it ended is known."""
 
     child: int = 0
     status: int | None = None
-    signal: int | str | None = None  # a name, or its number on Linux
+    signal: int | str | None = None  # a name, or its number on the traced system
 
 
 class Interpreter(ProcessEvent, tag="python"):
@@ -190,6 +195,12 @@ class OpenFailed(StackEvent, tag="open-failed"):
     @property
     def message(self) -> str:
         return ": ".join(part for part in (self.object, self.text, self.code_text) if part)
+
+
+class LoadError(ProcessEvent, tag="load-error"):
+    """Why this thread's last load failed. dyld tells only the program, and only if that asks."""
+
+    text: str = ""
 
 
 class DllDirectory(StackEvent, tag="dll-directory"):
@@ -348,13 +359,14 @@ class ThreadStack(StackEvent, tag="thread"):
     thread: int | None = None  # unless it is the one that wrote the record
     lock: int | None = None  # the address that it waits on
     waits_for: int | None = None  # the thread that holds that mutex, or that it joins
+    running: bool = False  # where the stall does not list the threads
     spins: bool = False  # it runs, but only in a loop that waits
 
 
 EVENT_TYPES: tuple[type[Event], ...] = (
     *(Header, End, Symbol, SourceLine, RuntimeFacts, Diagnosis),
     *(Launch, Start, Recording, Detach, Untraced, RecordsLost, Fork, Exec, ExecFailed, Exit, Reaped),
-    *(Interpreter, Phase),
+    *(Exiting, LoadError, Interpreter, Phase),
     *(OpenRequest, CloseRequest, OpenFailed, DllDirectory, Loading, Unloading, Map, Unmap, RangeReused),
     *(HandlerRegistered, HandlerRun, HandlerEnd, CallbackRegistered, ReferenceFound, ReferenceCleared, Audit),
     *(Fault, FaultOutcome, Variable, PoolSize, CallInFlight, Stall, ThreadStack),

@@ -23,10 +23,7 @@
 #include "../../exit_handlers.h"
 #include "../../stacks.h"
 #include "../posix/posix.h"
-#include "images/images.h"
-
-#define PATH_SIZE 1024
-#define EXPORTED __attribute__((visibility("default")))
+#include "host.h"
 
 static inline void restore_errno(const int *saved) { errno = *saved; }
 #define KEEP_ERRNO __attribute__((cleanup(restore_errno), unused)) const int saved_errno = errno
@@ -41,28 +38,6 @@ typedef struct {
   const Wrapper wrapper_##function = {#function, on_##function, function};                                             \
   static type on_##function parameters
 #define RETURN_ADDRESS ((uptr)__builtin_return_address(0))
-
-/* host_link.c; capture/darwin/protocol.py is the other side. */
-#define TICKET_VARIABLE "LIBTRACE_GATE"
-enum { MESSAGE_ARRIVAL = 1, MESSAGE_PROGRAM, MESSAGE_FILE, MESSAGE_RECORDS_LOST };
-enum { ARRIVAL_HAS_PYTHON = 1, ARRIVAL_BY_ATTACH = 2 };
-
-typedef struct {
-  u64 kind, pid, value;
-  u8 build_id[UUID_SIZE];
-  char path[PATH_SIZE];
-} Message;
-
-/* The answer to an arrival. With no trace, the process only passes the recorder on. */
-typedef struct {
-  u64 clock_origin, quarantine, ends_with_host, follows_children, host_pid;
-  char trace_path[PATH_SIZE], recorder_path[PATH_SIZE];
-  char keep_loaded[8192]; /* patterns, one after another, ended by an empty one */
-  Watchlist watched;
-} Settings;
-
-extern char host_address[PATH_SIZE];
-bool host_ask(Message *message, const char *path, void *answer, uptr answer_size);
 
 /* start.c */
 extern Settings settings;
@@ -104,8 +79,5 @@ void record_callback(ReferenceKind kind, uptr holder, uptr function);
 
 /* processes.c */
 void after_fork_in_child(void);
-
-/* call_wrappers.c */
-uptr call_wrapper_for(const char *name, uptr bound);
 
 #endif

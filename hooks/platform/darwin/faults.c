@@ -26,7 +26,8 @@ static bool is_write(const ucontext_t *context) {
 #endif
 }
 
-static bool is_unmapped(uptr address) {
+/* The start of the mapping that has the address, or 0. The first 4 GB are one that stands for none. */
+static uptr region_of(uptr address) {
   vm_address_t start = address;
   vm_size_t size;
   vm_region_basic_info_data_64_t facts;
@@ -34,14 +35,16 @@ static bool is_unmapped(uptr address) {
   mach_port_t unused;
   kern_return_t result =
       vm_region_64(mach_task_self(), &start, &size, VM_REGION_BASIC_INFO_64, (vm_region_info_t)&facts, &count, &unused);
-  return result != KERN_SUCCESS || start > address || address >> 32 == 0 || quarantine_holds(address);
+  return result != KERN_SUCCESS || start > address || address >> 32 == 0 ? 0 : start;
 }
 
 static void record_memory_access(Record *record, uptr address, const ucontext_t *context, const uptr *registers) {
   bool is_fetch = address == registers[RIP];
   record_number(record, "address", address);
   record_text(record, "access", is_fetch ? "execute" : is_write(context) ? "write" : "read");
-  record_flag(record, "unmapped", is_unmapped(address));
+  uptr region = region_of(address);
+  record_flag(record, "unmapped", !region || quarantine_holds(address));
+  if (region) record_number(record, "region", region);
   record_flag(record, "stack_exhausted", !is_fetch && address - registers[RSP] + vm_page_size <= 2 * vm_page_size);
 }
 
@@ -69,7 +72,7 @@ static void record_fault(const siginfo_t *info, const ucontext_t *context, const
   Record record;
   references_check();
   python_record_phase();
-  record_calls_in_flight((uptr)pthread_self());
+  record_calls_in_flight(system_thread_key());
   if (!record_begin(&record, "fault")) return;
   record_text(&record, "signal", crash_signal_name(info->si_signo));
   record_flag(&record, "handled", is_handled);

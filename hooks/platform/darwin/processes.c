@@ -18,7 +18,7 @@ void after_fork_in_child(void) {
   survivable_faults_recorded = 0;
   started_threads_after_fork();
   pools_start();
-  calls_forget_others((uptr)pthread_self());
+  calls_forget_others(system_thread_key());
   if (!settings.follows_children) records_stop();
   record_fork();
 }

@@ -1,7 +1,6 @@
 /* The ways in: as a library that dyld inserts into a new program, or that Frida loads into a running one. */
 #include "darwin.h"
 
-#include <mach-o/dyld_images.h>
 #include <string.h>
 
 #define HOST_CHECK_NANOSECONDS 10000000
@@ -29,11 +28,12 @@ static void on_removed(const struct mach_header *header, intptr_t slide) {
 }
 
 static void add_dyld_itself(void) {
+  enum { DYLD_LOAD_ADDRESS = 32 }; /* in dyld_all_image_infos */
   task_dyld_info_data_t facts;
   mach_msg_type_number_t count = TASK_DYLD_INFO_COUNT;
   if (task_info(mach_task_self(), TASK_DYLD_INFO, (task_info_t)&facts, &count) != KERN_SUCCESS) return;
-  const struct dyld_all_image_infos *images = (const void *)facts.all_image_info_addr;
-  if (images && images->dyldImageLoadAddress) on_image_added((const MachHeader *)images->dyldImageLoadAddress);
+  uptr header = read_pointer(facts.all_image_info_addr + DYLD_LOAD_ADDRESS);
+  if (header) on_image_added((const MachHeader *)header);
 }
 
 /* A new callback is told of the images that are there. None can be taken back, so a later attach lists them itself. */
@@ -102,16 +102,14 @@ __attribute__((constructor)) static void gate(void) {
   start(address, false);
 }
 
-/* Frida calls these two on a thread of its own. The recorder must stay loaded. */
-EXPORTED void libtrace_attach(const char *address, int *stays) {
-  *stays = true;
+/* injection.c calls these two. */
+EXPORTED void libtrace_attach(const char *address) {
   if (records_active() && kill(settings.host_pid, 0) == 0) return; /* it records for another libtrace */
   records_stop();
   start(address, true);
 }
 
-EXPORTED void libtrace_leave(const char *address, int *stays) {
-  *stays = true;
+EXPORTED void libtrace_leave(const char *address) {
   if (!records_active() || !text_equals(address, host_address)) return;
   references_check();
   record_bare("detach");

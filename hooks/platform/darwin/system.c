@@ -18,6 +18,8 @@ uptr platform_thread(void) {
   return id;
 }
 
+uptr system_thread_key(void) { return (uptr)pthread_self(); }
+
 uptr system_thread_id(mach_port_t thread) {
   thread_identifier_info_data_t facts;
   mach_msg_type_number_t count = THREAD_IDENTIFIER_INFO_COUNT;

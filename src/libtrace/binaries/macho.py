@@ -24,6 +24,7 @@ HAS_THREAD_LOCALS = 0x800000
 SEGMENT_32, SYMBOL_TABLE, OWN_NAME, SEGMENT_64, UUID = 1, 2, 0xD, 0x19, 0x1B
 DEPENDENCIES = (0xC, 0x80000018, 0x8000001F, 0x20, 0x80000023)  # plain, weak, re-exported, lazy and upward
 SEARCH_PATH, FUNCTION_STARTS, EXPORT_TRIE, DYLD_INFOS = 0x8000001C, 0x26, 0x80000033, (0x22, 0x80000022)
+CODE_SIGNATURE = 0x1D
 IS_CODE, REEXPORT = 0x80000400, 8
 DAMAGED = (OSError, ValueError, IndexError, OverflowError, MemoryError, struct.error)
 
@@ -161,6 +162,9 @@ class MachO:
             step, at = _varying(data, at)
             starts.append(offset := offset + step)
         return starts
+
+    def signature_data(self) -> bytes:
+        return self._pointed_data((CODE_SIGNATURE,), 8)
 
     def symbol_table(self) -> tuple[bytes, bytes]:
         """The entries of a 64-bit image, and their names."""

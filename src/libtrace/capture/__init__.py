@@ -18,9 +18,14 @@ def choose_backend() -> Backend:
         from libtrace.capture.windows.backend import WindowsBackend
 
         return WindowsBackend()
+    if sys.platform == "darwin":
+        from libtrace.capture.built_files import built_file
+        from libtrace.capture.darwin.backend import DarwinBackend
+
+        return DarwinBackend(built_file("libtrace-recorder.dylib"))
     import sysconfig
 
     raise CannotTrace(
         f"tracing is not supported by this Python, for {sysconfig.get_platform()}",
-        remedy="Record the trace on x86-64 Linux or Windows. `libtrace report` and `export` read it on any system.",
+        remedy="Record the trace on macOS, or x86-64 Linux or Windows. `libtrace report` reads it on any system.",
     )

@@ -70,7 +70,7 @@ class CommandCapture(Capture, Protocol):
 
 
 class Backend(Protocol):
-    spare_library: str  # one that every such system has, and that Python does not load
+    spare_library: str  # one that can be unloaded, and that Python does not load
 
     def start(self, options: RunOptions, trace: TraceFile, files: FileSink) -> CommandCapture:
         """Write the trace's header, and return once the command is under way. Raises LibtraceError if it is not."""

@@ -18,9 +18,9 @@ def _table(entries: Iterable[tuple[str, int]], capacity: int) -> bytes:
 
 
 @functools.cache
-def watchlist(*, with_routines: bool) -> bytes:
+def watchlist(*, with_routines: bool, for_accelerate: bool = False) -> bytes:
     return (
         _table(((name, 0) for name in WATCHED_EXPORTS), EXPORTS)
         + _table(((name, 0) for name in THREAD_LIMITS), VARIABLES)
-        + _table(watched_routines() if with_routines else (), ROUTINES)
+        + _table(watched_routines(for_accelerate=for_accelerate) if with_routines else (), ROUTINES)
     )

@@ -94,7 +94,7 @@ def _shortcoming(trace: Path, library: str, output: str) -> str | None:
     if output.split() != ["ready", "done"]:
         return "the trial's program did not run to its end. Please report this."
     libraries = (each for process in report.processes for each in process.libraries)  # the root may be a launcher
-    sites = [(each.load_site, each.unload_site) for each in libraries if each.name.lower() == library]
+    sites = [(each.load_site, each.unload_site) for each in libraries if each.name.lower() == Path(library).name]
     if not any(all(site and site.startswith("<string>:") for site in pair) for pair in sites):
         return f"the load and unload of {library} were not recorded with their Python lines. Please report this."
     return None

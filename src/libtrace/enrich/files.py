@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import re
+import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -70,4 +71,9 @@ class LibraryFiles:
             with contextlib.suppress(OSError), open(path, "rb") as stream:
                 binary = read_binary(stream, Path(path), build_id)
             self._read[file] = binary if binary and binary.build_id == build_id else None
+        # That loads the library here, which a stranger's trace must not bring about.
+        if sys.platform == "darwin" and self._is_own_run and file not in self._read:
+            from libtrace.binaries.shared_cache import read_from_shared_cache
+
+            self._read[file] = read_from_shared_cache(path, build_id)
         return self._read.get(file)

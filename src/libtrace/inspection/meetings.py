@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from libtrace.findings import Detail, FileRuntime, Finding, Inspected
 from libtrace.paths import file_name
-from libtrace.rules.duplicate_runtime import KIND_NAMES, USUAL
+from libtrace.rules.duplicate_runtime import KIND_NAMES, SEPARATE_POOLS, limits_for
 from libtrace.runtimes import VENDORS
 
 REFUSING = {vendor.name for vendor in VENDORS if vendor.refuses_a_second}
@@ -66,7 +66,10 @@ def meetings(sources: list[Inspected]) -> Iterator[Finding]:
         if len(members) < 2 or is_told or _are_alternatives([source for source, _ in members]):
             continue
         told.add(message)
-        finding = Finding(rule="duplicate-runtime", severity="note", message=message, fix=USUAL[kind])
+        finding = Finding(rule="duplicate-runtime", severity="note", message=message, fix=SEPARATE_POOLS)
+        if kind == "blas":
+            vendors = {runtime.vendor for _, runtime in members}
+            finding.fix = limits_for(vendor.variables for vendor in VENDORS if vendor.name in vendors)
         finding.library, finding.path = posixpath.basename(members[-1][1].library), members[-1][1].library
         finding.details = [
             Detail("runtime", f"{runtime.library}, of {file_name(source.path)}") for source, runtime in members

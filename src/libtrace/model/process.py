@@ -1,6 +1,6 @@
 """One process, through its execs to its end."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
@@ -111,6 +111,7 @@ class Process:
     started_program: bool = False  # the host saw one start here
     awaited: Gap | None = None  # the program at the gate, until its recording starts
     gaps: list[Gap] = field(default_factory=list)
+    untraced_children: list[Gap] = field(default_factory=list)  # whose pids are unknown
     pending_exec: events.Exec | None = None  # until the new program reports, which one that is not followed never does
     lost_records: bool = False
     failed_loads: list[FailedLoad] = field(default_factory=list)
@@ -159,11 +160,17 @@ class Process:
             self.end(event.t, None, event.signal)
         return crash
 
+    def explain_failed_load(self, event: events.LoadError) -> None:
+        for index, failed in reversed(list(enumerate(self.failed_loads))):
+            if failed.moment.thread == event.tid:
+                self.failed_loads[index] = replace(failed, message=event.text)
+                return
+
     def add_thread_stack(self, event: events.ThreadStack) -> ThreadState | None:
         if self.stall is None:
             return None
         number = event.tid if event.thread is None else event.thread
-        thread = self.stall.threads.setdefault(number, ThreadState(number, is_running=False))
+        thread = self.stall.threads.setdefault(number, ThreadState(number, is_running=event.running))
         thread.moment, thread.waits_for = self.image.moment(event), event.waits_for
         thread.moment.thread, thread.spins = number, event.spins
         thread.lock = None if event.lock is None else self.image.locate(event.lock)

@@ -11,7 +11,7 @@ from libtrace.model.types import ExitHandler, Lifetime, Location, Moment
 from libtrace.model.windows_codes import load_error
 from libtrace.paths import file_name
 
-_PYTHON_EXECUTABLE = re.compile(r"python(\d(\.\d+)?[dmt]*)?")
+_PYTHON_EXECUTABLE = re.compile(r"python(\d(\.\d+)?[dmt]*)?|Python")
 
 Outcome = Moment | Lifetime | ExitHandler | Reference | Crash | Pool | VariableChange | ThreadState | Process | None
 
@@ -33,6 +33,10 @@ class Run:
     @property
     def is_windows(self) -> bool:
         return self.header.platform == "win32"
+
+    @property
+    def is_macos(self) -> bool:
+        return self.header.platform == "darwin"
 
     def symbol(self, location: Location) -> events.Symbol | None:
         key = location.symbol_key
@@ -75,7 +79,7 @@ class Run:
         )
         if is_new_child and (parent := self.by_pid.get(event.forked_from or 0)):
             child = Process(event.pid, parent, parent.argv, event.t, parent.cwd, recorded=True)
-            child.cpu_quota = parent.cpu_quota
+            child.cpu_quota, child.main_thread = parent.cpu_quota, event.tid if self.is_macos else None
             child.shared_memory = not isinstance(event, events.Fork)
             older = [
                 image for image in parent.images if image.lifetimes and image.lifetimes[0].load_time <= event.as_of
@@ -90,7 +94,7 @@ class Run:
         return process
 
     def _reap(self, event: events.Reaped) -> None:
-        signal = signal_name(event.signal) if isinstance(event.signal, int) else event.signal
+        signal = signal_name(event.signal, is_macos=self.is_macos) if isinstance(event.signal, int) else event.signal
         child = self.by_pid.get(event.child)
         is_news = event.status is not None or signal is not None
         if child and not child.reaped and (is_news or child.end_time is None):
@@ -152,6 +156,8 @@ class Run:
                 process.recorded, process.awaited, process.main_thread = True, None, event.main_thread
             case events.Detach():
                 process.detach_time = event.t
+            case events.Untraced(child=str(child)):
+                process.untraced_children.append(Gap(child, event.reason, event.remedy, event.t))
             case events.Untraced():
                 process.gaps.append(Gap(_program_name(process), event.reason, event.remedy, event.t))
                 process.awaited = None
@@ -164,6 +170,10 @@ class Run:
             case events.Exit():
                 process.exit_event = event
                 process.end(event.t, event.status, None)
+            case events.Exiting():
+                process.end(event.t, None, None)
+            case events.LoadError():
+                process.explain_failed_load(event)
             case events.OpenFailed():
                 return self._fail_load(process, event)
             case events.DllDirectory(path=None):

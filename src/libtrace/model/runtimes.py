@@ -117,6 +117,8 @@ def runtimes_of(run: Run, image: Image) -> list[Runtime]:
                 runtime.helpers = _libraries_beside(image, library, vendor)
                 if any(earlier.vendor is vendor and earlier.is_in(library) for earlier in runtimes):
                     continue
+            elif vendor.has_hidden_pool:  # its LAPACK hands out work too
+                runtime.helpers = _libraries_beside(image, library, vendor)
             runtime.facts = _facts(run, vendor, [library, *runtime.helpers])
             runtime.vendor = exact_vendor(vendor, file_name(library.path or library.name), runtime.facts.banner)
             runtime.pools = [pool for pool in image.pools.values() if _owns_pool(run, runtime, pool.routine)]

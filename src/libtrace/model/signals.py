@@ -6,8 +6,12 @@ _LINUX_SIGNALS = (
     "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT "
     "CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"
 )
-_NAMES = dict(enumerate(_LINUX_SIGNALS.split(), start=1))
+_MACOS_SIGNALS = (
+    "HUP INT QUIT ILL TRAP ABRT EMT FPE KILL BUS SEGV SYS PIPE ALRM TERM URG "
+    "STOP TSTP CONT CHLD TTIN TTOU IO XCPU XFSZ VTALRM PROF WINCH INFO USR1 USR2"
+)
 
 
-def signal_name(number: int) -> str:
-    return f"SIG{_NAMES.get(number, number)}"
+def signal_name(number: int, *, is_macos: bool) -> str:
+    names = dict(enumerate((_MACOS_SIGNALS if is_macos else _LINUX_SIGNALS).split(), start=1))
+    return f"SIG{names.get(number, number)}"

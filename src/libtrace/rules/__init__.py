@@ -13,6 +13,7 @@ from libtrace.rules.hang import hang
 from libtrace.rules.incomplete_trace import incomplete_trace
 from libtrace.rules.loader_deadlock import loader_deadlock
 from libtrace.rules.oversubscription import oversubscription
+from libtrace.rules.system_after_fork import system_after_fork
 from libtrace.rules.thread_limit_ignored import thread_limit_ignored
 from libtrace.rules.use_after_unload import use_after_unload
 
@@ -20,7 +21,7 @@ Rule = Callable[[Run], Iterator[Finding]]
 
 # These need no whole trace. The most specific come first: of several findings for one fault, the first is kept.
 LIVE_RULES: tuple[Rule, ...] = (
-    *(use_after_unload, fork_after_threads, duplicate_runtime, blas_crash, crash),
+    *(use_after_unload, fork_after_threads, system_after_fork, duplicate_runtime, blas_crash, crash),
     dangling_reference,
 )
 RULES: tuple[Rule, ...] = (*LIVE_RULES, loader_deadlock, hang, oversubscription, thread_limit_ignored, incomplete_trace)

@@ -98,7 +98,7 @@ def _call_words(call: Call) -> str:
     return f"{call.routine}({', '.join(arguments)})"
 
 
-def _blame_operand(finding: Finding, crash: Crash, call: Call, operand: Operand, offset: int) -> None:
+def _blame_operand(finding: Finding, run: Run, crash: Crash, call: Call, operand: Operand, offset: int) -> None:
     name, needs = operand.name, f"{operand.name} is {operand.shape}, so it needs {operand.size:,} bytes"
     garbled = [
         key
@@ -127,7 +127,7 @@ def _blame_operand(finding: Finding, crash: Crash, call: Call, operand: Operand,
         finding.cause, verdict = "past-operand", "ends just before the fault"
         words = f"{needs}; the fault is {offset - operand.size:,} bytes past those"
         finding.fix = f"The BLAS went beyond what the arguments describe. Pad {name}, and tell its maintainers."
-    elif crash.fault.signal == "SIGBUS":
+    elif crash.fault.signal == "SIGBUS" and not run.is_macos:
         verdict = "reaches past the end of a mapped file"
         finding.fix = f"Check that the file behind {name} is long enough, and that its disk or /dev/shm is not full."
     elif is_bad_from_start and (crash.fault.unmapped or crash.fault.access != "write"):
@@ -153,7 +153,7 @@ def _add_call(finding: Finding, run: Run, crash: Crash, suspect: _Suspect) -> No
     if operand and crash.fault.address is not None:
         offset = crash.fault.address - operand.address
         finding.call.operand, finding.call.operand_size, finding.call.fault_offset = operand.name, operand.size, offset
-        _blame_operand(finding, crash, call, operand, offset)
+        _blame_operand(finding, run, crash, call, operand, offset)
     elif call.bad_pointers:
         finding.cause = "bad-argument"
         finding.message += f": {call.routine} was given a bad pointer for {', '.join(call.bad_pointers)}"

@@ -67,7 +67,7 @@ def _memory_access(run: Run, fatal: Crash) -> str:
     if fatal.target.address < NULL_PAGE_SIZE:
         return f"{verb} {fatal.target.address:#x}, through a null pointer"
     place = describe.exact_place(run, fatal.target) if fatal.target.library else f"{fatal.target.address:#x}"
-    if fault.signal in ("SIGBUS", "STATUS_IN_PAGE_ERROR"):
+    if fault.signal in ("SIGBUS", "STATUS_IN_PAGE_ERROR") and not run.is_macos:  # there, it is also for a protection
         return f"{verb} {place}, which its file no longer backs (truncated, or out of space)"
     return f"{verb} {place}, {'where nothing is mapped' if fault.unmapped else 'which its protection forbids'}"
 
@@ -123,6 +123,8 @@ def _recorded_crash(run: Run, process: Process, fatal: Crash, event: str) -> Fin
     finding = Finding(rule="crash", severity="error", message=message, cause=cause, access=fault.access)
     if words:
         finding.details.append(Detail("message" if cause == "abort" else "fault", words))
+    if fault.message and cause != "abort":  # macOS's libraries trap, where others abort
+        finding.details.append(Detail("message", fault.message.strip()))
     if culprit:
         finding.symbol, finding.offset = describe.symbol_name(run, culprit), culprit.offset
         finding.details.append(Detail("in", describe.exact_place(run, culprit)))

@@ -1,6 +1,6 @@
 """duplicate-runtime: two OpenMP or BLAS runtimes are loaded. That is usual, and a note, unless they clashed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from libtrace.findings import Detail, Finding
 from libtrace.model import Crash, Process, Run
@@ -10,11 +10,10 @@ from libtrace.rules.faults import add_fault
 from libtrace.rules.runtime_words import named, origin, runs_in, runtime_finding
 
 KIND_NAMES = {"blas": "BLAS", "openmp": "OpenMP"}
-USUAL = {
-    "blas": "Each has threads of its own. To limit them all, start the program with OMP_NUM_THREADS set.",
-    "openmp": "Each has threads of its own, and a limit set through one misses the others. For just one, install these "
-    "packages from a source that shares it, such as conda-forge.",
-}
+SEPARATE_POOLS = (
+    "Each has threads of its own, and a limit set through one misses the others. For just one, install these "
+    "packages from a source that shares it, such as conda-forge."
+)
 ONE_RUNTIME = (
     "Have the process load one OpenMP runtime: install these packages from a source that shares it, such as "
     "conda-forge, or link them to the same copy. Otherwise use them in separate processes."
@@ -50,14 +49,20 @@ def _most_at_once(runtimes: list[Runtime]) -> list[Runtime]:
     return max(map(loaded_with, reversed(runtimes)), key=len, default=[])
 
 
+def limits_for(variables: Iterable[tuple[str, ...]]) -> str | None:
+    """Takes those of each BLAS. The last is the one that it shares with others."""
+    names = " and ".join(sorted({each[-1] for each in variables if each}))
+    return f"Each has threads of its own. To limit them all, start the program with {names} set." if names else None
+
+
 def _note(run: Run, process: Process, runtimes: list[Runtime]) -> Finding:
     kind = runtimes[0].vendor.kind
     message = f"{len(runtimes)} {KIND_NAMES[kind]} runtimes are loaded: {', '.join(map(named, runtimes))}"
     finding = runtime_finding(run, "duplicate-runtime", "note", message, runtimes[-1], process)
-    finding.time, finding.fix = describe.seconds(runtimes[-1].library.load_time), USUAL[kind]
+    finding.time, finding.fix = describe.seconds(runtimes[-1].library.load_time), SEPARATE_POOLS
     finding.details = []
-    if kind == "blas" and all("OMP_NUM_THREADS" in runtime.limits for runtime in runtimes):
-        finding.fix = None
+    if kind == "blas":
+        finding.fix = limits_for(each.variables for each in runtimes if not set(each.variables) & set(each.limits))
     return finding
 
 

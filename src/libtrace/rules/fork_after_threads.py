@@ -10,6 +10,7 @@ from libtrace.model.threads import ThreadState
 from libtrace.rules import describe, waits
 from libtrace.rules.faults import add_fault
 from libtrace.rules.runtime_words import counted_threads, named, runs_in, runtime_finding, step_at
+from libtrace.rules.system_after_fork import is_in_libdispatch
 
 _LOCK = re.compile("lock|critical|atomic")
 
@@ -69,7 +70,9 @@ def fork_after_threads(run: Run) -> Iterator[Finding]:
         if crash and crash.fault.sender in (None, process.pid) and _crashed_over_it(runtime, crash.moment.native):
             harmed.add(runtime.library.path)
             message = f"a forked child crashed in {runtime.library.name}, whose threads only its parent has"
-            yield add_fault(_finding(run, process, runtime, message, "crash"), run, process, crash)
+            finding = _finding(run, process, runtime, message, "crash")
+            finding.details.append(Detail("in", "libdispatch, which runs its work and refuses to in a forked child"))
+            yield add_fault(finding, run, process, crash)
     for process, runtime in endangered:
         if runtime.library.path not in harmed and runtime.lost_pools:
             message = f"the program forked while {named(runtime)} had threads; parallel work in the child can hang"
@@ -83,8 +86,7 @@ def fork_after_threads(run: Run) -> Iterator[Finding]:
 
 def _crashed_over_it(runtime: Runtime, frames: tuple[Location, ...]) -> bool:
     """The system's own pool refuses to work in a child, and crashes on purpose under the runtime's call."""
-    depth = next((depth for depth, frame in enumerate(frames) if runtime.is_in(frame.library)), 0)
-    return any(frame.library and frame.library.name.startswith("libdispatch") for frame in frames[:depth])
+    return runtime.vendor.has_hidden_pool and is_in_libdispatch(frames) and _has_frame_in(runtime, frames)
 
 
 def _fix(run: Run, process: Process, runtime: Runtime) -> str:

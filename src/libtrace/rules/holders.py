@@ -6,6 +6,8 @@ from libtrace.model.signals import signal_name
 from libtrace.paths import shell_command
 from libtrace.rules import describe
 
+PINNING = {"win32": "pin it with GetModuleHandleEx", "darwin": "open it with RTLD_NODELETE"}
+
 
 def _registrant(reference: Reference) -> Location | None:
     """None where the function that registered it left by a tail call."""
@@ -27,13 +29,17 @@ def variable_name(run: Run, variable: Location) -> str:
     return describe.symbol_name(run, variable) or describe.code(run, variable)
 
 
+def _signal(run: Run, reference: Reference) -> str:
+    return signal_name(reference.holder, is_macos=run.is_macos)
+
+
 def holder_words(run: Run, reference: Reference) -> str:
     if reference.variable:
         owner = reference.variable.library.name if reference.variable.library else "a library"
         return f"{variable_name(run, reference.variable)}, a global of {owner}"
     return {
         "key-destructor": "the destructor of a thread key",
-        "signal-handler": f"the handler of {signal_name(reference.holder)}",
+        "signal-handler": f"the handler of {_signal(run, reference)}",
         "exit-handler": f"a handler given to {reference.handler_kind or 'at_quick_exit'}",
         "fls-callback": f"the callback of fiber-local storage slot {reference.holder}",
         "exception-handler": "a vectored exception handler" if reference.holder else "the unhandled-exception filter",
@@ -61,7 +67,7 @@ def holder_remedy(run: Run, reference: Reference) -> str:
         return f"Clear {variable_name(run, reference.variable)} before the unload"
     return {
         "key-destructor": f"Delete the key (pthread_key_delete) in a destructor of {name}",
-        "signal-handler": f"Restore the previous handler of {signal_name(reference.holder)} before the unload",
+        "signal-handler": f"Restore the previous handler of {_signal(run, reference)} before the unload",
         "exit-handler": f"Have {name} itself register the handler, with atexit, so that it runs at the unload",
         "fork-handler": f"Have {name} itself register the handler, so that it is dropped at the unload",
         "thread": "Stop and join the thread before the unload",
@@ -82,5 +88,5 @@ def fix(run: Run, remedy: str, library: Lifetime) -> str:
     command = shell_command(
         ["libtrace", "run", "--keep-loaded", library.name, *run.header.command], run.header.platform
     )
-    means = "pin it with GetModuleHandleEx" if run.is_windows else "link it with -z nodelete"
+    means = PINNING.get(run.header.platform or "", "link it with -z nodelete")
     return f"{remedy}, or keep {library.name} loaded ({means}). To confirm: {command}"

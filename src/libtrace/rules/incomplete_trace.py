@@ -32,7 +32,7 @@ def incomplete_trace(run: Run) -> Iterator[Finding]:
 def _process_notes(process: Process) -> Iterator[Finding]:
     if process.lost_records:
         yield _note("lost-records", "records could not be written to the trace", FREE_SPACE, process)
-    for gap in process.gaps:
+    for gap in (*process.gaps, *process.untraced_children):
         remedy = gap.remedy if gap.reason else NEVER_REACHED_REMEDY
         yield _note("untraced", f"{gap.program} was not traced: {gap.reason or NEVER_REACHED}", remedy, process)
     for image in process.images:

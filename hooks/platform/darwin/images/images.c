@@ -117,7 +117,7 @@ void platform_audit_data(const Library *library, bool are_accidents) {
     const MachSection *section = (const MachSection *)(segment + 1), *end = section + segment->section_count;
     if (!(segment->protection & WRITABLE) || macho_name_is(segment->name, "__DATA_CONST")) continue;
     for (; section < end; section++)
-      if ((section->flags & SECTION_TYPE) != NON_LAZY_POINTERS && (section->flags & SECTION_TYPE) != LAZY_POINTERS)
+      if ((section->flags & SECTION_KIND) != NON_LAZY_POINTERS && (section->flags & SECTION_KIND) != LAZY_POINTERS)
         audit_variables(slide + section->address, slide + section->address + smaller(section->size, LARGEST_SEARCH),
                         are_accidents);
   }

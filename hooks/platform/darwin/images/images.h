@@ -31,7 +31,7 @@ typedef struct {
 } MachSection;
 
 enum { COMMAND_SYMBOLS = 2, COMMAND_DYNAMIC_SYMBOLS = 0xb, COMMAND_SEGMENT = 0x19, COMMAND_UUID = 0x1b };
-enum { SECTION_TYPE = 0xff, NON_LAZY_POINTERS = 6, LAZY_POINTERS = 7 };
+enum { SECTION_KIND = 0xff, NON_LAZY_POINTERS = 6, LAZY_POINTERS = 7 };
 #define IN_SHARED_CACHE 0x80000000u
 #define UUID_SIZE 16
 
@@ -56,7 +56,11 @@ void images_end_request(void);
 /* rebinding.c */
 void rebind_imports(const MachHeader *header);
 
+/* call_wrappers.c */
+uptr call_wrapper_for(const char *name, uptr bound);
+
 /* What dyld and the system supply. */
+uptr system_thread_key(void);
 const char *dyld_path_of(const MachHeader *header);
 u64 system_describe_file(const char *name, char *real_path); /* returns its number, or 0 if there is no such file */
 bool system_write_pointer(uptr *slot, uptr value, bool is_read_only);

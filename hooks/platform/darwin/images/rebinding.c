@@ -43,7 +43,7 @@ void rebind_imports(const MachHeader *header) {
   for (const MachSegment *segment = NULL; (segment = macho_segment(header, segment));) {
     const MachSection *section = (const MachSection *)(segment + 1), *end = section + segment->section_count;
     for (; section < end; section++)
-      if ((section->flags & SECTION_TYPE) == NON_LAZY_POINTERS || (section->flags & SECTION_TYPE) == LAZY_POINTERS)
+      if ((section->flags & SECTION_KIND) == NON_LAZY_POINTERS || (section->flags & SECTION_KIND) == LAZY_POINTERS)
         rebind_section(header, section, (segment->flags & READ_ONLY_ONCE_BOUND) != 0);
   }
 }

@@ -2,11 +2,9 @@
 
 import contextlib
 import ctypes
-import errno
 import os
 import resource
 import signal
-import subprocess
 import threading
 import time
 from collections.abc import Collection, Sequence
@@ -14,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from libtrace.capture.linux.protocol import TICKET_VARIABLE, Ticket
-from libtrace.errors import CommandNotExecutable, CommandNotFound
+from libtrace.capture.posix.launch import launch
 
 PR_SET_DUMPABLE = 4
 SYS_RT_SIGACTION = 13
@@ -30,37 +28,9 @@ def gated_environment(recorder: Path, ticket: Ticket) -> dict[bytes, bytes]:
     return environment
 
 
-def inherited_descriptors() -> list[int]:
-    inherited = []
-    for descriptor in map(int, os.listdir("/proc/self/fd")):
-        with contextlib.suppress(OSError):  # the listing's own
-            if os.get_inheritable(descriptor):
-                inherited.append(descriptor)
-    return inherited
-
-
-def let_go_of(descriptors: Sequence[int]) -> None:
-    """When the program closes a pipe, its other end must see that. Only stderr is kept, for the summary."""
-    null = os.open(os.devnull, os.O_RDWR)
-    for descriptor in descriptors:
-        if descriptor != 2:
-            os.dup2(null, descriptor, inheritable=False)
-    os.close(null)
-
-
 class Command:
     def __init__(self, argv: Sequence[str], environment: dict[bytes, bytes], signal_mask: Collection[int]) -> None:
-        ignores_children = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
-
-        def restore_signals() -> None:
-            if ignores_children:
-                signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-            signal.pthread_sigmask(signal.SIG_SETMASK, signal_mask)
-
-        try:
-            self._process = subprocess.Popen(argv, env=environment, close_fds=False, preexec_fn=restore_signals)
-        except OSError as error:
-            raise _launch_error(argv[0], error) from None
+        self._process = launch(argv, environment, signal_mask)
         self.pid = self._process.pid
         self.ended = threading.Event()
         self.status = 0  # once it has ended; negative for a signal
@@ -78,18 +48,6 @@ class Command:
 
     def reap(self) -> None:
         self._process.poll()
-
-
-def _launch_error(program: str, error: OSError) -> CommandNotFound | CommandNotExecutable:
-    if error.errno in (errno.ENOENT, errno.ENOTDIR) and not ("/" in program and os.path.exists(program)):
-        hint = f"For the file here, write ./{program}." if os.path.isfile(program) else "Check its name, and PATH."
-        return CommandNotFound(f"command not found: {program}", remedy=hint)
-    if error.errno == errno.ENOENT:
-        return CommandNotExecutable(
-            f"cannot execute {program}: its interpreter is missing", remedy="Check its #! line."
-        )
-    remedy = f"Make it an executable with a #! line, or name its interpreter: libtrace run python {program}"
-    return CommandNotExecutable(f"cannot execute {program}: {error.strerror}", remedy=remedy)
 
 
 def exit_with(status: int) -> NoReturn:

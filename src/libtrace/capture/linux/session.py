@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, NoReturn
 from libtrace import events
 from libtrace.capture.header import begin_trace, own_folder
 from libtrace.capture.interface import FileSink, RunOptions
-from libtrace.capture.linux import command, procfs
+from libtrace.capture.linux import command, orphans, procfs
 from libtrace.capture.linux.preload import preloadable_recorder
 from libtrace.capture.linux.protocol import Ticket
 from libtrace.capture.linux.server import Server, listen
 from libtrace.capture.linux.signals import FORWARDED, SignalForwarder
+from libtrace.capture.posix.launch import inherited_descriptors, let_go_of, reaped
 from libtrace.capture.probe_writer import ProbeWriter
 from libtrace.errors import CannotTrace
 from libtrace.tracefile import TraceFile
@@ -30,25 +31,23 @@ class LinuxCapture:
         try:
             self._recorder = preloadable_recorder()
             environment = command.gated_environment(self._recorder, self._ticket)
-            inherited = command.inherited_descriptors()
+            inherited = inherited_descriptors("/proc/self/fd")
             self._listener = listen(self._ticket)
         except OSError as error:
             remedy = "libtrace needs /proc, and Unix sockets."
             raise CannotTrace(f"cannot set up tracing: {error}", remedy=remedy) from None
         self._strangers: list[psutil.Process] = []  # such as the `tee` of a shell that has since become libtrace
         if procfs.has_children():
-            from libtrace.capture.linux import tree
+            from libtrace.capture.posix import tree
 
             self._strangers = tree.descendants(())
         if options.timeout is not None:
-            from libtrace.capture.linux import tree
-
-            tree.adopt_orphans()
+            orphans.adopt_orphans()
         signal_mask = signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED)
         self._command = command.Command(options.command, environment, signal_mask)
         self._signals = SignalForwarder(self._command.pid)
         self._command.watch()
-        command.let_go_of(inherited)
+        let_go_of(inherited)
         begin_trace(trace, options, self._command.pid, options.command, own_folder())
         self._probes.load_meanwhile()
         self._serve(files)
@@ -63,9 +62,7 @@ class LinuxCapture:
 
     def wait(self, seconds: float) -> bool:
         if self._options.timeout is not None:
-            from libtrace.capture.linux import tree
-
-            tree.reap_orphans([self._command.pid, *self._signals.helpers])
+            orphans.reap_orphans([self._command.pid, *self._signals.helpers])
         return self._command.ended.wait(seconds)
 
     @property
@@ -80,14 +77,15 @@ class LinuxCapture:
 
     def record_stacks(self, pids: Sequence[int], cause: str) -> None:
         from libtrace.capture.diagnosis import begin_diagnosis
-        from libtrace.capture.linux import stalls, tree
+        from libtrace.capture.linux import stalls
         from libtrace.capture.linux.attach.errands import Errands
+        from libtrace.capture.posix import tree
 
         begin_diagnosis(self._trace, cause, tree.descendants(self._spared), pids)
         stalls.record_stacks(self._trace, Errands(self._ticket), list(pids), may_harm=cause == "timeout")
 
     def end_all(self, pids: Sequence[int]) -> None:
-        from libtrace.capture.linux import tree
+        from libtrace.capture.posix import tree
 
         tree.kill_descendants(self._spared)
         self._command.ended.wait(tree.DEATH_SECONDS)
@@ -101,11 +99,7 @@ class LinuxCapture:
         self._signals.stop()
         self._server.stop()
         self._command.reap()
-        pid, status = self._command.pid, self._command.status
-        if status < 0:
-            self._trace.append(events.Reaped(child=pid, signal=-status))
-        else:
-            self._trace.append(events.Reaped(child=pid, status=status))
+        self._trace.append(reaped(self._command.pid, self._command.status))
 
     @property
     def succeeded(self) -> bool:

@@ -1,32 +1,22 @@
 """All the processes that a command has started, for --timeout to end."""
 
 import contextlib
-import ctypes
-import os
 import signal
 import time
 from collections.abc import Collection
 
 import psutil
 
-from libtrace.capture.linux import procfs
-
-PR_SET_CHILD_SUBREAPER = 36
 DEATH_SECONDS = 5  # a process in an uninterruptible wait dies only after it
 
 
-def adopt_orphans() -> None:
-    """A process whose parent has ended then stays among libtrace's descendants."""
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
-def reap_orphans(own_children: Collection[int]) -> None:
-    """As init would have: the program may be watching for one to go."""
-    with contextlib.suppress(ChildProcessError):
-        while (
-            ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        ) and ended.si_pid not in own_children:
-            os.waitpid(ended.si_pid, 0)
+def is_running(pid: int) -> bool:
+    """On Linux, a process whose main thread has ended counts as a zombie, though other threads run."""
+    try:
+        process = psutil.Process(pid)
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.Error:
+        return False
 
 
 def descendants(spared: Collection[psutil.Process]) -> list[psutil.Process]:
@@ -35,7 +25,7 @@ def descendants(spared: Collection[psutil.Process]) -> list[psutil.Process]:
     for process in spared:
         with contextlib.suppress(psutil.Error):
             found -= set(process.children(recursive=True))
-    return sorted((process for process in found if procfs.is_running(process.pid)), key=lambda process: process.pid)
+    return sorted((process for process in found if is_running(process.pid)), key=lambda process: process.pid)
 
 
 def kill_descendants(spared: Collection[psutil.Process]) -> None:

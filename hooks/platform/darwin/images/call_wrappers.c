@@ -1,5 +1,5 @@
 /* --blas: an import of a watched routine is rebound to one of a row of wrappers, which knows where it led. */
-#include "darwin.h"
+#include "images.h"
 
 #define WRAPPED_CAPACITY 256
 
@@ -20,7 +20,7 @@ static struct {
 typedef uptr Routine(PARAMETERS);
 
 static uptr call_watched(int index, PARAMETERS) {
-  CallInFlight *call = records_active() ? call_begin((uptr)pthread_self(), (uptr)__builtin_frame_address(0)) : NULL;
+  CallInFlight *call = records_active() ? call_begin(system_thread_key(), (uptr)__builtin_frame_address(0)) : NULL;
   if (call) {
     bytes_copy(call->arguments, (uptr[]){WORDS()}, sizeof call->arguments);
     call->function = call->original = wrapped[index].original;
@@ -46,7 +46,7 @@ static Routine *const CALL_WRAPPERS[WRAPPED_CAPACITY] = {EVERY_INDEX(LIST_CALL_W
 
 /* Under dyld's lock. Returns 0 for any other name. */
 uptr call_wrapper_for(const char *name, uptr bound) {
-  const WatchedRoutine *routine = settings.watched.routines;
+  const WatchedRoutine *routine = platform_watchlist()->routines;
   while (routine->name[0] && !text_equals(routine->name, name)) routine++;
   for (int index = 0; routine->name[0] && index < WRAPPED_CAPACITY; index++) {
     if (!wrapped[index].original) wrapped[index].original = bound, wrapped[index].routine = routine;

@@ -1,0 +1,30 @@
+/* What the recorder says to the host. capture/darwin/protocol.py is the other side. */
+#ifndef LIBTRACE_DARWIN_HOST_H
+#define LIBTRACE_DARWIN_HOST_H
+
+#include "images/images.h"
+
+#define PATH_SIZE 1024
+#define EXPORTED __attribute__((visibility("default")))
+#define TICKET_VARIABLE "LIBTRACE_GATE"
+enum { MESSAGE_ARRIVAL = 1, MESSAGE_PROGRAM, MESSAGE_FILE, MESSAGE_RECORDS_LOST };
+enum { ARRIVAL_HAS_PYTHON = 1, ARRIVAL_BY_ATTACH = 2 };
+
+typedef struct {
+  u64 kind, pid, value;
+  u8 build_id[UUID_SIZE];
+  char path[PATH_SIZE];
+} Message;
+
+/* The answer to an arrival. With no trace, the process only passes the recorder on. */
+typedef struct {
+  u64 clock_origin, quarantine, ends_with_host, follows_children, host_pid;
+  char trace_path[PATH_SIZE], recorder_path[PATH_SIZE];
+  char keep_loaded[8192]; /* patterns, one after another, ended by an empty one */
+  Watchlist watched;
+} Settings;
+
+extern char host_address[PATH_SIZE];
+bool host_ask(Message *message, const char *path, void *answer, uptr answer_size);
+
+#endif

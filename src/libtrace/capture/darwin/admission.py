@@ -1,0 +1,81 @@
+"""Decides which programs get the recorder, and which of those it records."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+from libtrace import events
+from libtrace.capture.darwin.obstacles import looks_like_python, obstacle_to_run
+from libtrace.capture.darwin.protocol import INSERT_VARIABLE, SETTINGS, ArrivalFlags
+from libtrace.capture.interface import AttachOptions, TraceOptions
+from libtrace.capture.posix.admission import PosixAdmission, add_invocation, ancestors_up_to
+from libtrace.capture.watchlist import watchlist
+from libtrace.errors import CannotTrace
+from libtrace.privacy import readable
+from libtrace.tracefile import TraceFile
+
+
+class Admission(PosixAdmission):
+    def __init__(
+        self,
+        options: TraceOptions,
+        trace: TraceFile,
+        recorder: Path,
+        root: int,
+        on_arrival: Callable[[int], object] = id,
+    ) -> None:
+        super().__init__(options, trace, root)
+        self._recorder, self._on_arrival = recorder, on_arrival
+
+    def admit(self, pid: int, flags: ArrivalFlags) -> bytes:
+        """Return the settings for its recorder. One that is not wanted gets no trace, and only passes itself on."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self._on_arrival(pid)
+            process, options = psutil.Process(pid), self._options
+            is_python, by_attach = ArrivalFlags.PYTHON in flags, ArrivalFlags.BY_ATTACH in flags
+            wanted = self._is_wanted(process, is_python=is_python, by_attach=by_attach)
+            if wanted or pid == self._root:
+                self._trace.append(self._start_of(process, skipped=not wanted))
+            return SETTINGS.pack(
+                *(self._trace.origin, options.quarantine, isinstance(options, AttachOptions)),
+                *(options.children != "none", os.getpid()),
+                os.fsencode(os.path.realpath(self._trace.path)) if wanted else b"",
+                bytes(self._recorder),
+                b"\0".join(map(os.fsencode, options.keep_loaded)),
+                watchlist(with_routines=options.blas, for_accelerate=True),
+            )
+        return b""
+
+    def may_insert(self, pid: int, program: str, *, replaces: bool) -> bool:
+        """`pid` is about to start the program: in its own place, or in a new process."""
+        is_root, children = replaces and pid == self._root, self._options.children
+        if children == "none" and not is_root:
+            return False
+        if (obstacle := obstacle_to_run(program)) is None:
+            return True
+        if is_root or children == "all" or looks_like_python(program):
+            if replaces:
+                self.refuse_program(pid, program, obstacle)
+            else:
+                child, reason = readable(os.path.basename(program)), readable(str(obstacle))
+                self._trace.append(events.Untraced(pid=pid, reason=reason, remedy=obstacle.remedy, child=child))
+        return False
+
+    def refuse_program(self, pid: int, program: str, obstacle: CannotTrace) -> None:
+        start = events.Start(pid=pid)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            start = self._start_of(psutil.Process(pid), skipped=False)
+        if start.argv[:1] != (program,):  # its exec is still to come
+            start.argv = (readable(program),)
+        self._trace.append(start)
+        self.refuse(pid, obstacle)
+
+    def _start_of(self, process: psutil.Process, *, skipped: bool) -> events.Start:
+        start = events.Start(pid=process.pid, skipped=skipped)
+        with contextlib.suppress(psutil.AccessDenied):
+            start.ancestors, start.born = ancestors_up_to(self._root, process), int(process.create_time() * 1e6)
+            add_invocation(start, process, INSERT_VARIABLE)
+        return start

@@ -1,0 +1,136 @@
+"""One attach. Frida runs hooks/platform/darwin/injection.c in the process, on a thread of its own."""
+
+import contextlib
+import math
+import os
+import queue
+import signal
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import psutil
+
+from libtrace import events
+from libtrace.capture.darwin.admission import Admission
+from libtrace.capture.darwin.obstacles import looks_like_python, obstacle_to_attach
+from libtrace.capture.darwin.server import Server
+from libtrace.capture.frida_runtime import frida
+from libtrace.capture.header import begin_trace
+from libtrace.capture.interface import AttachOptions, FileSink
+from libtrace.capture.posix import tree
+from libtrace.errors import CannotTrace
+from libtrace.tracefile import TraceFile
+
+LEAVING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+JOINING_SECONDS, LEAVING_SECONDS = 10, 2
+FRIDA_ERRORS = (
+    *(frida.NotSupportedError, frida.ProcessNotRespondingError, frida.InvalidArgumentError, frida.TimedOutError),
+    *(frida.InvalidOperationError, frida.TransportError, frida.ProtocolError, frida.ServerNotRunningError),
+)
+NO_SUCH_PROCESS = CannotTrace("there is no such process", remedy="Check its id with ps.")
+NOT_ALLOWED = CannotTrace(
+    "macOS does not let libtrace control it (task_for_pid)",
+    remedy="Use sudo, or allow debugging once with `sudo DevToolsSecurity -enable`, or start it with `libtrace run`.",
+)
+
+
+class DarwinAttachment:
+    """Raises CannotTrace if the process itself cannot be joined. A child that cannot is noted in the trace."""
+
+    def __init__(self, options: AttachOptions, trace: TraceFile, files: FileSink, recorder: Path) -> None:
+        self._options, self._trace, self._recorder = options, trace, recorder
+        self._arrived: set[int] = set()
+        self._is_interrupted = False
+        for number in (number for number in LEAVING_SIGNALS if signal.getsignal(number) != signal.SIG_IGN):
+            signal.signal(number, self._interrupt)
+        self._device = frida.get_local_device()
+        self._finished: queue.SimpleQueue[int] = queue.SimpleQueue()
+        self._device.on("uninjected", lambda injection: self._finished.put(injection))
+        self._server = Server(trace, files)
+        self._admission = Admission(options, trace, recorder, options.pid, self._note_arrival)
+        self._server.serve(self._admission)
+        try:
+            self._join(options.pid)
+        except CannotTrace:
+            self._server.stop()
+            raise
+        self._deadline = time.monotonic() + (math.inf if options.duration is None else options.duration)
+        self._join_children()
+
+    def _interrupt(self, *_: object) -> None:
+        self._is_interrupted = True
+
+    def _note_arrival(self, pid: int) -> None:
+        """The trace is begun only now, so that a refusal overwrites no file."""
+        if not self._arrived:
+            process = psutil.Process(pid)
+            begin_trace(self._trace, self._options, pid, process.cmdline(), process.cwd())
+        self._arrived.add(pid)
+
+    def _call(self, pid: int, function: str, seconds: float) -> None:
+        request = f"{function}\n{self._server.address}\n{self._recorder}"
+        try:
+            injection = self._device.inject_library_file(pid, str(self._recorder), "libtrace_injected", request)
+        except frida.ProcessNotFoundError:
+            raise NO_SUCH_PROCESS from None
+        except frida.PermissionDeniedError:
+            raise NOT_ALLOWED from None
+        except FRIDA_ERRORS as error:
+            raise CannotTrace(f"Frida could not enter it ({error})", remedy="Start it with `libtrace run`.") from None
+        with contextlib.suppress(queue.Empty):
+            while self._finished.get(timeout=seconds) != injection:
+                pass
+
+    def _join(self, pid: int) -> None:
+        try:
+            process = psutil.Process(pid)
+            if obstacle := obstacle_to_attach(process.exe()):
+                raise obstacle
+            if pid == self._options.pid and (user := process.uids().effective) != os.geteuid():
+                self._server.hand_to(user)
+                os.fchown(self._trace.file.descriptor, user, -1)  # the recorder opens it for each record
+        except (psutil.NoSuchProcess, OverflowError):
+            raise NO_SUCH_PROCESS from None
+        except (psutil.AccessDenied, OSError):
+            raise NOT_ALLOWED from None
+        self._call(pid, "libtrace_attach", JOINING_SECONDS)
+        if pid not in self._arrived:
+            reason = "its recorder did not report: another libtrace is tracing it, or it is stopped or in a sandbox"
+            raise CannotTrace(reason, remedy="End the other libtrace, or start it with `libtrace run`.")
+
+    def _join_children(self) -> None:
+        children: list[psutil.Process] = []
+        with contextlib.suppress(psutil.Error):
+            root = psutil.Process(self._options.pid)
+            children, program = root.children(recursive=True) * (self._options.children != "none"), root.exe()
+        for child in (child for child in children if child.pid != os.getpid() and not self._is_interrupted):
+            with contextlib.suppress(psutil.Error):
+                path = child.exe()
+                if child.pid not in self._arrived and (
+                    self._options.children == "all" or path == program or looks_like_python(path)
+                ):
+                    self._join_child(child.pid, path)
+
+    def _join_child(self, pid: int, path: str) -> None:
+        try:
+            self._join(pid)
+        except CannotTrace as refusal:
+            if tree.is_running(pid):
+                self._admission.refuse_program(pid, path, refusal)
+
+    def wait(self, seconds: float) -> bool:
+        time.sleep(max(0, min(seconds, self._deadline - time.monotonic())))
+        return self._is_interrupted or time.monotonic() >= self._deadline or not tree.is_running(self._options.pid)
+
+    def still_running(self, pids: Iterable[int]) -> list[int]:
+        return list(filter(tree.is_running, pids))
+
+    def stop(self, recorded: Iterable[int]) -> None:
+        # One that cannot be entered goes quiet by itself once libtrace has ended, but without a last check.
+        for pid in self.still_running({self._options.pid, *recorded}):
+            with contextlib.suppress(CannotTrace):
+                self._call(pid, "libtrace_leave", LEAVING_SECONDS)
+        self._server.stop()
+        if not tree.is_running(self._options.pid):
+            self._trace.append(events.Reaped(child=self._options.pid))

@@ -1,0 +1,78 @@
+"""Answers the recorders of one run, on a socket in a folder that only their user can enter."""
+
+import contextlib
+import os
+import shutil
+import socket
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from libtrace import events
+from libtrace.capture.darwin.admission import Admission
+from libtrace.capture.darwin.protocol import MESSAGE, ArrivalFlags, MessageKind
+from libtrace.capture.interface import FileSink
+from libtrace.errors import CannotTrace
+from libtrace.tracefile import TraceFile
+
+PARALLEL_ANSWERS = 8
+PATIENCE_SECONDS = 5
+
+
+class Server:
+    """It listens from the start, and answers from `serve` on."""
+
+    def __init__(self, trace: TraceFile, files: FileSink) -> None:
+        self._trace, self._files = trace, files
+        self._answers = ThreadPoolExecutor(PARALLEL_ANSWERS)
+        self._thread: threading.Thread | None = None
+        self._is_stopping = False
+        try:
+            # A socket's path has room for 103 bytes, and the user's own TMPDIR is closed to other users' processes.
+            self._folder = tempfile.mkdtemp(prefix="libtrace-", dir="/tmp")
+            self.address = os.path.join(self._folder, "host")
+            self._listener = socket.socket(socket.AF_UNIX)
+            self._listener.bind(self.address)
+            self._listener.listen(socket.SOMAXCONN)
+        except OSError as error:
+            raise CannotTrace(f"cannot set up tracing: {error}", remedy="libtrace needs a socket in /tmp.") from None
+
+    def hand_to(self, user: int) -> None:
+        for path in (self.address, self._folder):
+            os.chown(path, user, -1)
+
+    def serve(self, admission: Admission) -> None:
+        self._thread = threading.Thread(target=self._accept, args=[admission], daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        if self._thread:
+            with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as knock:
+                knock.connect(self.address)
+            self._thread.join(PATIENCE_SECONDS)
+        self._listener.close()
+        self._answers.shutdown()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _accept(self, admission: Admission) -> None:
+        while not self._is_stopping:
+            with contextlib.suppress(OSError, RuntimeError):
+                self._answers.submit(self._answer, self._listener.accept()[0], admission)
+
+    def _answer(self, connection: socket.socket, admission: Admission) -> None:
+        """The recorder waits until the connection is closed."""
+        connection.settimeout(PATIENCE_SECONDS)
+        with connection, connection.makefile("rb") as stream, contextlib.suppress(OSError):
+            if len(data := stream.read(MESSAGE.size)) < MESSAGE.size:
+                return
+            kind, pid, value, build_id, padded = MESSAGE.unpack(data)
+            path = os.fsdecode(padded.partition(b"\0")[0])
+            if kind == MessageKind.ARRIVAL:
+                connection.sendall(admission.admit(pid, ArrivalFlags(value)))
+            elif kind == MessageKind.PROGRAM:
+                connection.sendall(bytes([admission.may_insert(pid, path, replaces=bool(value))]))
+            elif kind == MessageKind.FILE:
+                self._files.read_by_path(value, path, build_id.hex())
+            elif kind == MessageKind.RECORDS_LOST:
+                self._trace.append(events.RecordsLost(pid=pid))

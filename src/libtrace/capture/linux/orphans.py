@@ -1,0 +1,22 @@
+"""Keeps the orphans of a run within reach of --timeout."""
+
+import contextlib
+import ctypes
+import os
+from collections.abc import Collection
+
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> None:
+    """A process whose parent has ended then stays among libtrace's descendants."""
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def reap_orphans(own_children: Collection[int]) -> None:
+    """As init would have: the program may be watching for one to go."""
+    with contextlib.suppress(ChildProcessError):
+        while (
+            ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        ) and ended.si_pid not in own_children:
+            os.waitpid(ended.si_pid, 0)

@@ -1,0 +1,57 @@
+"""Which of the processes that report to the host are recorded, and what the trace says of their start."""
+
+import contextlib
+import os
+
+import psutil
+
+from libtrace import events
+from libtrace.capture.interface import RunOptions, TraceOptions
+from libtrace.errors import CannotTrace
+from libtrace.privacy import mask_arguments, readable, recorded_environment
+from libtrace.tracefile import TraceFile
+
+# On its way to the real program, the command may exec many of these: a pyenv shim does. They would crowd the report.
+WRAPPERS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "busybox", "env", "nice", "nohup", "taskset", "numactl"})
+
+
+class PosixAdmission:
+    def __init__(self, options: TraceOptions, trace: TraceFile, root: int) -> None:
+        self._options, self._trace, self._root = options, trace, root
+        self._root_has_arrived = False
+        self.root_refusal: CannotTrace | None = None
+
+    def refuse(self, pid: int, refusal: CannotTrace) -> None:
+        self._trace.append(events.Untraced(pid=pid, reason=readable(str(refusal)), remedy=refusal.remedy))
+        if pid == self._root:
+            self.root_refusal = refusal
+            if isinstance(self._options, RunOptions):
+                self._options.warn(f"the command runs untraced: {refusal}. {refusal.remedy}")
+
+    def _is_wanted(self, process: psutil.Process, *, is_python: bool, by_attach: bool) -> bool:
+        children = self._options.children
+        if process.pid != self._root:
+            return children == "all" or (children == "python" and is_python) or by_attach
+        is_first, self._root_has_arrived = not self._root_has_arrived, True
+        return is_first or is_python or children == "all" or _program_name(process) not in WRAPPERS
+
+
+def _program_name(process: psutil.Process) -> str | None:
+    with contextlib.suppress(psutil.AccessDenied):
+        return os.path.basename(process.exe())
+    return None
+
+
+def ancestors_up_to(root: int, process: psutil.Process) -> tuple[int, ...]:
+    ancestors = [parent.pid for parent in process.parents()]
+    return tuple(ancestors[: ancestors.index(root) + 1] if root in ancestors else ())
+
+
+def add_invocation(start: events.Start, process: psutil.Process, gate_variable: str) -> None:
+    """`gate_variable` lists the libraries to load first. The recorder is left out of it."""
+    start.argv, start.cwd = tuple(mask_arguments(process.cmdline())), readable(process.cwd())
+    environment = process.environ()
+    listed = environment.pop(gate_variable, "").split(":")
+    if own := [entry for entry in listed if entry and not os.path.basename(entry).startswith("libtrace-recorder")]:
+        environment[gate_variable] = ":".join(own)
+    start.environment = recorded_environment(environment)

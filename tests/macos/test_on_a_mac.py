@@ -1,0 +1,100 @@
+"""The macOS back end on a real Mac. No other test runs the parts of the recorder that call the system."""
+
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+from lab import KERNEL, REGISTRY, ROOT, TIMEOUT, Traced, wait_until
+from runtime_files import loud, need, without_limits
+
+pytestmark = [pytest.mark.macos, pytest.mark.skipif(sys.platform != "darwin", reason="it needs a Mac")]
+ACCELERATE = """
+    blas, size = load("/System/Library/Frameworks/Accelerate.framework/Accelerate"), 2000
+    vector = (ctypes.c_double * size**2)()
+    result, one = type(vector)(), ctypes.c_double(1)
+    def work():
+        blas.cblas_dgemm(101, 111, 111, size, size, size, one, vector, size, vector, size, one, result, size)
+    work()
+    if os.fork() == 0:  # fork
+        work()
+        os._exit(0)
+    print(os.wait()[1] & 127)
+"""
+
+
+def sample(lab, name, flags=()):
+    shutil.copytree(ROOT / "samples", lab.folder / "samples", ignore=shutil.ignore_patterns("build"))
+    return lab.traced(sys.executable, lab.folder / "samples" / name / "train.py", flags=flags)
+
+
+@pytest.mark.parametrize(
+    ("name", "rule", "library"),
+    [
+        ("static_destructor", "use-after-unload", "libjit.so"),
+        ("plugin_vtable", "use-after-unload", "libplugin.so"),
+        ("thread_in_library", "use-after-unload", "libprefetcher.so"),
+        ("dangling_key", "dangling-reference", "liballocator.so"),
+        ("stack_overflow", "crash", "libwalker.so"),
+    ],
+)
+def test_sample(lab, name, rule, library):
+    [finding] = loud(sample(lab, name, ["--quarantine"]))
+    assert (finding.rule, finding.library, "train.py:" in finding.load_site) == (rule, library, True)
+
+
+def test_short_operand_in_accelerate(lab):
+    need("numpy")
+    [finding] = loud(sample(lab, "short_operand", ["--blas"]))
+    assert (finding.rule, finding.library, finding.call.operand) == ("blas-crash", "libBLAS.dylib", "B")
+
+
+def test_accelerate_after_a_fork(lab):
+    if lab.run(sys.executable, lab.script(ACCELERATE), env=without_limits()).stdout == "0\n":
+        pytest.skip("on this Mac, Accelerate does not hand that work to libdispatch")
+    [finding] = loud(lab.python(ACCELERATE, env=without_limits()))
+    assert (finding.rule, finding.cause, finding.library) == ("fork-after-threads", "crash", "libBLAS.dylib")
+    assert any("dispatch" in (frame.symbol or "") for frame in finding.native_stack)
+
+
+def test_healthy_program_and_its_child_run_as_untraced(lab):
+    run = lab.python_same_as_untraced("""
+        import subprocess
+        print(sorted(name for name in os.environ if name.startswith(("DYLD", "LIBTRACE"))), flush=True)
+        sys.exit(subprocess.run([sys.executable, "-c", "import ssl; exit(3)"]).returncode)
+    """)
+    assert ([(each.exit, each.traced) for each in run.report.processes], loud(run)) == ([(3, True), (3, True)], [])
+
+
+def test_timeout_shows_the_line(lab):
+    run = lab.python("time.sleep(100)  # wait", flags=["--timeout", "3"])
+    [line] = loud(run)[0].python_stack
+    assert (run.status, f"{line.path}:{line.line}") == (124, lab.site("wait"))
+
+
+def test_protected_program_is_explained(lab):
+    run = lab.traced("/bin/echo", "hello")
+    assert (run.stdout, "System Integrity Protection" in run.stderr, run.root.traced) == ("hello\n", True, False)
+
+
+def test_attach(lab):
+    lab.library("kernel", KERNEL), lab.library("registry", REGISTRY)
+    script = lab.script("""
+        registry, kernel = load("./libregistry.so"), load("./libkernel.so")
+        registry.keep(kernel.scale)
+        input("ready\\n")
+        close(kernel._handle)  # unload
+        registry.fire(1)
+    """)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, lab.path(script)], cwd=lab.folder, **pipes) as target:
+        target.stdout.readline()
+        with subprocess.Popen([*lab.libtrace_command, "attach", "-o", lab.trace, str(target.pid)], **pipes) as host:
+            wait_until(lambda: host.poll() or (lab.trace.exists() and b'"recording"' in lab.trace.read_bytes()))
+            target.communicate("\n", TIMEOUT)
+            stderr = host.communicate(timeout=TIMEOUT)[1]
+    if "task_for_pid" in stderr:
+        pytest.skip("run it with sudo")
+    [finding] = loud(Traced(host.returncode, "", stderr, lab.trace))
+    assert (target.returncode, finding.symbol, finding.unload_site) == (-signal.SIGSEGV, "scale", lab.site("unload"))

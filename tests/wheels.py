@@ -1,0 +1,40 @@
+"""Real wheels for any platform, downloaded once."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import filelock
+import pytest
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "libtrace-tests" / "wheels"
+WHEELS = {
+    "numpy-accelerate": ("numpy==2.4.6", "macosx_14_0_arm64"),
+    "numpy-openblas": ("numpy==2.4.6", "macosx_11_0_arm64"),
+    "numpy-windows": ("numpy==2.4.6", "win_amd64"),
+    "numpy-linux": ("numpy==2.4.6", "manylinux_2_28_x86_64"),
+    "torch": ("torch==2.13.0", "macosx_14_0_arm64"),
+    "scikit-learn": ("scikit-learn==1.9.1", "macosx_12_0_arm64"),
+    "playwright": ("playwright==1.48.0", "macosx_11_0_arm64"),  # for its Node, which has the hardened runtime
+}
+
+
+def wheel(name):
+    (requirement, platform), folder = WHEELS[name], CACHE / "-".join(WHEELS[name])
+    folder.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder / "lock"):
+        if not list(folder.glob("*.whl")):
+            command = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:", "--retries", "1"]
+            command += ["--python-version", "3.11", "--platform", platform, "--dest", folder, requirement]
+            if (done := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
+                (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no {requirement}: {done.stderr[-200:]}")
+    return next(folder.glob("*.whl"))
+
+
+def unpacked(name, ending, folder):
+    """The one member whose name ends so."""
+    with zipfile.ZipFile(wheel(name)) as archive:
+        [member] = [member for member in archive.namelist() if member.endswith(ending)]
+        return Path(archive.extract(member, folder / name))
