@@ -116,10 +116,11 @@ def _of_pe(stream: BinaryIO, size: int) -> list[Outline]:
             format="PE", architecture=PE_MACHINES.get(machine, f"machine {machine:#x}"), is_program=is_program
         )
         found.dependencies = list(dict.fromkeys(c_string(each.dll, 0) for each in imports))
-        found.exports, found.stays_because = (
-            PeBinary(pe, content, None).exported_names(),
-            PROGRAM if is_program else None,
-        )
+        found.stays_because = PROGRAM if is_program else None
+        try:
+            found.exports = PeBinary(pe, content, None).exported_names()
+        except pefile.PEFormatError:
+            raise Damaged("its tables are damaged") from None
         return [found]
 
 
