@@ -95,9 +95,8 @@ def test_real_images_of_wheels(lab):
     blas = unpacked("numpy-openblas", "openblas64_.dylib", lab.folder)
     run = lab.python(f"""
         for image in map(Image, {list(map(str, [*openmp, blas]))}):
-            expected = {{name: address for name, address in image.exports.items() if len(name) < 100}}
-            found = {{name: recorder.double_export(word(image.base), name.encode()) for name in expected}}
-            print(len(found) > 500, found == expected, recorder.double_export(word(image.base), b"scipy_"))
+            found = {{name: recorder.double_export(word(image.base), name.encode()) for name in image.exports}}
+            print(len(found) > 500, found == image.exports, recorder.double_export(word(image.base), b"scipy_"))
     """)
     assert run.stdout == "True True None\n" * 3
     assert [(each.vendor, each.path) for each in run.root.runtimes] == [

@@ -71,8 +71,7 @@ static const u8 *export_trie(const MachHeader *header) {
   return place && place[1] ? macho_linker_data(header, place[0]) : NULL;
 }
 
-/* Takes the name as C spells it. One that is only passed on from another image, or is chosen at run time, is missing.
- */
+/* Takes the name as C spells it. One that is passed on from another image, or chosen at run time, is missing. */
 uptr macho_export(const MachHeader *header, const char *name) {
   enum { NOT_PLAIN = 0x1b };
   char spelled[128] = "_";
@@ -82,14 +81,15 @@ uptr macho_export(const MachHeader *header, const char *name) {
   name = spelled;
   for (int depth = 0; node && depth < TRIE_DEPTH_LIMIT; depth++) {
     u64 size = take_number(&node);
-    if (!*name) return size && !(take_number(&node) & NOT_PLAIN) ? (uptr)header + take_number(&node) : 0;
+    if (!*name && size) return !(take_number(&node) & NOT_PLAIN) ? (uptr)header + take_number(&node) : 0;
     const u8 *edge = node + size + 1;
     int edges = node[size];
     for (node = NULL; edges-- && !node;) {
       const char *label = (const char *)edge;
       edge += text_length(label) + 1;
       u64 child = take_number(&edge);
-      if (text_starts_with(name, label)) node = trie + child, name += text_length(label);
+      /* Apple's newer linker may end a name with an edge that has no label. */
+      if (*label ? text_starts_with(name, label) : !*name) node = trie + child, name += text_length(label);
     }
   }
   return 0;
