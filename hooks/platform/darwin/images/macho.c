@@ -84,13 +84,15 @@ uptr macho_export(const MachHeader *header, const char *name) {
     if (!*name && size) return !(take_number(&node) & NOT_PLAIN) ? (uptr)header + take_number(&node) : 0;
     const u8 *edge = node + size + 1;
     int edges = node[size];
-    for (node = NULL; edges-- && !node;) {
+    const char *taken = "";
+    /* Apple's newer linker also writes edges with no label. One is followed where no other fits. */
+    for (node = NULL; edges-- && !*taken;) {
       const char *label = (const char *)edge;
       edge += text_length(label) + 1;
       u64 child = take_number(&edge);
-      /* Apple's newer linker may end a name with an edge that has no label. */
-      if (*label ? text_starts_with(name, label) : !*name) node = trie + child, name += text_length(label);
+      if (text_starts_with(name, label)) node = trie + child, taken = label;
     }
+    name += text_length(taken);
   }
   return 0;
 }
