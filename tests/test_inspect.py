@@ -131,6 +131,8 @@ def test_truncated_file_is_refused_and_a_garbled_one_never_crashes(lab, kind):
     ("content", "words"),
     [
         (b"", "empty"),
+        (b"MZ is text\n", "not an ELF"),
+        (b"PK is text", "not an ELF"),
         (b"print(1)\n", "not an ELF"),
         (b"\xca\xfe\xba\xbe\0\0\0\x41", "not an ELF"),
         (b"PK\3\4", "archive is cut"),
@@ -161,3 +163,29 @@ def test_names_in_an_archive_stay_text(lab, kernel):
     before = sorted(lab.folder.rglob("*"))
     done = lab.libtrace("inspect", "odd.whl", cwd=inner, env={**os.environ, "TMPDIR": str(inner)})
     assert ("3 ELF files" in done.stdout, "\x1b" in done.stdout, sorted(lab.folder.rglob("*"))) == (True, False, before)
+
+
+def test_packing_whose_size_cannot_be_bounded(lab):
+    with zipfile.ZipFile(lab.folder / "odd.whl", "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("lib.so", b"\x7fELF")
+    assert "not packed as wheels are" in refusal(lab, "odd.whl")
+
+
+def test_damaged_wheel_does_not_hide_the_others_of_a_folder(lab):
+    (lab.folder / "deeper").mkdir()
+    (lab.folder / "deeper/good.whl").symlink_to(wheel("numpy-accelerate"))
+    (lab.folder / "cut.whl").write_bytes(wheel("numpy-accelerate").read_bytes()[:5000])
+    folder, good = inspected(lab, ".")["inspected"]
+    assert (list(folder["unreadable"]), good["runtimes"][0]["vendor"]) == (["cut.whl"], "Accelerate")
+
+
+def test_one_runtime_under_several_spellings_meets_none(lab):
+    modules = ["_k_means_lloyd.cpython-311-darwin.so", "/histogram.cpython-311-darwin.so", "/libomp.dylib"]
+    paths = [unpacked("scikit-learn", ending, lab.folder) for ending in modules]
+    assert inspected(lab, *paths, "scikit-learn")["findings"] == []
+
+
+def test_two_wheels_of_one_package_count_once(lab):
+    (lab.folder / "scikit_learn-0.1-any.whl").write_bytes(wheel("scikit-learn").read_bytes())
+    [finding] = inspected(lab, "scikit_learn-0.1-any.whl", wheel("scikit-learn"), wheel("torch"))["findings"]
+    assert finding["message"].startswith("2 OpenMP runtimes")

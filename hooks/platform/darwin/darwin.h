@@ -56,6 +56,7 @@ bool is_closing(void);
 
 /* exit_wrappers.c */
 bool exit_wrappers_start(void);
+void exit_wrappers_note_unload(void);
 
 /* faults.c */
 void faults_start(void);

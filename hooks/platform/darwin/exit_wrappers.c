@@ -6,6 +6,7 @@
 int __cxa_atexit(void (*function)(void *), void *argument, void *owner);
 
 static ExitHandler *handler_slots;
+static uptr exiting_thread;
 
 static void check_at_exit(void *unused) {
   (void)unused;
@@ -21,14 +22,18 @@ bool exit_wrappers_start(void) {
   return handler_slots != NULL;
 }
 
+/* The handlers that were taken for those of an exit ran for a dlclose that passed by its wrapper. */
+void exit_wrappers_note_unload(void) {
+  if (atomic_swap_if(&exiting_thread, platform_thread(), 0) == platform_thread()) record_phase("running");
+}
+
 /* One that runs outside a dlclose runs at exit. */
 static void run_exit_handler(void *slot) {
   ExitHandler *handler = slot;
   void (*function)(void *) = (void *)handler->function, *argument = (void *)handler->argument;
-  static bool is_exiting;
   python_record_phase();
-  if (!is_exiting && !is_closing()) {
-    is_exiting = true;
+  if (!exiting_thread && !is_closing()) {
+    exiting_thread = platform_thread();
     record_phase("exit-handlers");
   }
   exit_handler_begin(handler, RETURN_ADDRESS, false);

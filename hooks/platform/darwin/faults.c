@@ -13,9 +13,18 @@ static const char *crash_signal_name(int signal) {
   return signal > 0 && signal < NSIG ? NAMES[signal] : NULL;
 }
 
-/* The kernel tells of a signal that was sent only by the lack of a fault's code, and may leave an old one there. */
-static bool was_sent(const siginfo_t *info) {
-  return info->si_code == 0 || info->si_code >= SI_USER || info->si_signo == SIGABRT;
+/* The kernel gives a signal that was sent the code of a fault. How the thread last entered it tells them apart. */
+static bool was_sent(const siginfo_t *info, const ucontext_t *context) {
+  if (info->si_code >= SI_USER || info->si_signo == SIGABRT) return true;
+#ifdef __x86_64__
+  enum { PROTECTION_FAULT = 13, PAGE_FAULT = 14 };
+  int trap = context->uc_mcontext->__es.__trapno;
+  if (info->si_signo == SIGSEGV || info->si_signo == SIGBUS) return trap != PROTECTION_FAULT && trap != PAGE_FAULT;
+  return info->si_code == 0;
+#else
+  enum { SYSTEM_CALL = 0x15 };
+  return context->uc_mcontext->__es.__esr >> 26 == SYSTEM_CALL;
+#endif
 }
 
 static bool is_write(const ucontext_t *context) {
@@ -76,8 +85,8 @@ static void record_fault(const siginfo_t *info, const ucontext_t *context, const
   if (!record_begin(&record, "fault")) return;
   record_text(&record, "signal", crash_signal_name(info->si_signo));
   record_flag(&record, "handled", is_handled);
-  if (was_sent(info)) record_number(&record, "sender", info->si_pid ? info->si_pid : getpid());
-  else if (info->si_signo == SIGSEGV || info->si_signo == SIGBUS)
+  if (was_sent(info, context)) record_number(&record, "sender", info->si_pid ? info->si_pid : getpid());
+  else if ((info->si_signo == SIGSEGV || info->si_signo == SIGBUS) && info->si_code) /* 0: no address is known */
     record_memory_access(&record, (uptr)info->si_addr, context, registers);
   record_crash_message(&record, registers);
   record_fault_stack(&record, registers);
@@ -107,8 +116,8 @@ static void on_crash_signal(int signal, siginfo_t *info, void *context) {
   if (action.sa_handler == SIG_DFL) {
     record_fault(info, context, registers, false);
     sigaction(signal, &action, NULL);
-    /* A fault comes again by itself, so that the crash report shows it. The others wait until this returns. */
-    if (was_sent(info) || signal == SIGTRAP || signal == SIGSYS) kill(getpid(), signal);
+    /* It is blocked until this returns. A worker of libdispatch cannot be signalled by itself. */
+    if (pthread_kill(pthread_self(), signal) != 0) kill(getpid(), signal);
     return;
   }
   if (is_worth_recording(registers[RIP])) record_fault(info, context, registers, true);

@@ -25,11 +25,20 @@ static void record_request(const char *type, const char *name, int flags, uptr c
   record_end(&record);
 }
 
+static void pin_kept_libraries(void) {
+  for (Library *library = libraries.slots; library < libraries.slots + libraries.count; library++) {
+    if (!library->map || !library->awaits_pin) continue;
+    library->awaits_pin = false;
+    dlopen(dyld_path_of(library->map), RTLD_LAZY | RTLD_LOCAL | RTLD_NOLOAD | RTLD_NODELETE);
+  }
+}
+
 WRAP(void *, dlopen, (const char *path, int mode)) {
   record_request("open", path, mode, RETURN_ADDRESS);
-  images_begin_request();
+  images_begin_request(mode & RTLD_NODELETE);
   void *handle = dlopen_from(path, mode, (void *)RETURN_ADDRESS);
   images_end_request();
+  if (handle) pin_kept_libraries(); /* a dlclose may pass by its wrapper */
   if (handle || (mode & RTLD_NOLOAD)) return handle;
   record_request("open-failed", NULL, 0, RETURN_ADDRESS);
   failed_thread = platform_thread();
@@ -47,18 +56,11 @@ WRAP(char *, dlerror, (void)) {
   return text;
 }
 
-static void pin_kept_libraries(void) {
-  for (Library *library = libraries.slots; library < libraries.slots + libraries.count; library++) {
-    if (!library->map || !library->awaits_pin) continue;
-    library->awaits_pin = false;
-    dlopen(dyld_path_of(library->map), RTLD_LAZY | RTLD_LOCAL | RTLD_NOLOAD | RTLD_NODELETE);
-  }
-}
-
 /* A JIT may delete the file as soon as it is unloaded, so the program waits while the host reads it. */
 void before_unmap(const Library *library) {
   Message message = {.kind = MESSAGE_FILE, .value = library->file};
   const char *path = dyld_path_of(library->map);
+  if (!is_closing()) exit_wrappers_note_unload();
   if (path && macho_uuid(library->map)) {
     bytes_copy(message.build_id, macho_uuid(library->map), UUID_SIZE);
     host_ask(&message, path, NULL, 0);
@@ -73,7 +75,7 @@ WRAP(int, dlclose, (void *handle)) {
   pin_kept_libraries();
   record_request("close", NULL, 0, RETURN_ADDRESS);
   bool is_first = atomic_swap_if(&closing_thread, 0, platform_thread()) == 0;
-  images_begin_request();
+  images_begin_request(false);
   int result = dlclose(handle);
   images_end_request();
   if (!is_first) return result;

@@ -83,13 +83,12 @@ static int spawn(typeof(posix_spawn) *original, const char *path, pid_t *pid, co
                  char *const arguments[], char *const environment[]) {
   GateVariables gate;
   short flags = 0;
-  char *const *given = environment ? environment : platform_environment();
-  char *list[count_variables(given) + 3];
+  char *list[count_variables(environment) + 3];
   if (attributes) posix_spawnattr_getflags(attributes, &flags);
   bool replaces = flags & POSIX_SPAWN_SETEXEC;
   if (replaces) record_exec(path);
-  char *const *gated = with_gate(path, replaces, given, list, &gate);
-  int error = original(pid, name, actions, attributes, arguments, gated == given ? environment : gated);
+  char *const *gated = with_gate(path, replaces, environment, list, &gate);
+  int error = original(pid, name, actions, attributes, arguments, gated);
   if (replaces) record_bare("exec-failed");
   return error;
 }

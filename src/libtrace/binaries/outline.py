@@ -100,7 +100,9 @@ def _of_pe(stream: BinaryIO, size: int) -> list[Outline]:
 
     with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
         header = int.from_bytes(content[60:64], "little")
-        if size >= 64 and header + 4 <= size and content[header : header + 4] != b"PE\0\0":
+        if b"\0" not in content[:64] or (
+            size >= 64 and header + 4 <= size and content[header : header + 4] != b"PE\0\0"
+        ):
             raise NotALibrary("it is not an ELF, PE or Mach-O file")
         try:
             pe: Any = pefile.PE(data=content, fast_load=True)

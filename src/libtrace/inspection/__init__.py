@@ -46,10 +46,15 @@ def _inspect(path: Path, unpack_limit: float) -> Iterator[Inspected]:
         _add_files(found, sources.files_in_folder(path, found.unreadable))
     add_needed_runtimes(found.files)
     found.runtimes = distinct_runtimes(found.files, is_one_file=found.kind == "file")
+    inner: list[Inspected] = []
+    for wheel in wheels:
+        try:
+            inner += _inspect(wheel, unpack_limit)
+        except LibtraceError as refusal:
+            found.unreadable[readable(wheel.relative_to(path).as_posix())] = readable(str(refusal))
     if found.files or found.unreadable or not wheels:
         yield found
-    for wheel in wheels:
-        yield from _inspect(wheel, unpack_limit)
+    yield from inner
 
 
 def inspect_paths(paths: Iterable[str], unpack_limit: float) -> Report:

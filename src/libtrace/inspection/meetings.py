@@ -1,10 +1,11 @@
 """Which runtimes would meet, were the inspected files loaded into one process."""
 
 import collections
+import os
 import posixpath
 from collections.abc import Iterator
 
-from libtrace.findings import Detail, FileRuntime, Finding, Inspected
+from libtrace.findings import Detail, FileRuntime, Finding, Inspected, LibraryFile
 from libtrace.paths import file_name
 from libtrace.rules.duplicate_runtime import KIND_NAMES, SEPARATE_POOLS, limits_for
 from libtrace.runtimes import VENDORS
@@ -20,15 +21,27 @@ def title(runtime: FileRuntime) -> str:
     return f"{runtime.vendor} OpenMP" if runtime.kind == "openmp" else runtime.vendor or "a BLAS"
 
 
-def _identity(source: Inspected, runtime: FileRuntime, file_format: str) -> object:
+def _place(source: Inspected, user: LibraryFile, runtime: FileRuntime) -> str:
+    """Where dyld would find it, were a wheel a folder."""
+    root = os.path.dirname(source.path) if source.kind == "file" else source.path
+    if runtime.how != "linked":
+        return os.path.realpath(os.path.join(root, runtime.library))
+    folder = os.path.join(root, posixpath.dirname(user.path))
+    names = [runtime.library.replace("@rpath", each) for each in user.search_paths] + [runtime.library]
+    paths = [name.replace("@loader_path", folder) for name in names]
+    found = next((path for path in paths if os.path.isfile(path)), paths[-1])
+    return found if found.startswith("@") else os.path.realpath(found)
+
+
+def _identity(source: Inspected, runtime: FileRuntime, user: LibraryFile) -> object:
     """The loaders of Linux and Windows take a name once. dyld goes by the path, so each wheel gets its own copy."""
     if runtime.vendor == "Accelerate":
         return runtime.vendor
     name = posixpath.basename(runtime.library)
-    if file_format == "Mach-O":
-        return runtime.library if runtime.how == "linked" else (source.path, runtime.library)
+    if user.format == "Mach-O":
+        return _place(source, user, runtime)
     holder = next((file for file in source.files if file.path == runtime.library), None)
-    return name.lower() if file_format == "PE" else (holder.own_name if holder else None) or name
+    return name.lower() if user.format == "PE" else (holder.own_name if holder else None) or name
 
 
 def _by_platform(sources: list[Inspected]) -> dict[tuple[str, str, str], dict[object, tuple[Inspected, FileRuntime]]]:
@@ -37,11 +50,9 @@ def _by_platform(sources: list[Inspected]) -> dict[tuple[str, str, str], dict[ob
     for source in sources:
         for runtime in (runtime for runtime in source.runtimes if runtime.vendor not in (None, "FlexiBLAS")):
             users = (file for file in source.files if any(each.library == runtime.library for each in file.runtimes))
-            for file_format, architecture in {
-                (file.format, each): None for file in users for each in file.architectures
-            }:
-                group = groups[file_format, architecture, runtime.kind]
-                group.setdefault(_identity(source, runtime, file_format), (source, runtime))
+            for user, architecture in ((file, each) for file in users for each in file.architectures):
+                group = groups[user.format, architecture, runtime.kind]
+                group.setdefault(_identity(source, runtime, user), (source, runtime))
     return groups
 
 
@@ -50,20 +61,22 @@ def _package(source: Inspected) -> str:
     return name.partition("-")[0] if source.kind == "wheel" else name
 
 
-def _are_alternatives(sources: list[Inspected]) -> bool:
-    """Two wheels of one package are never installed together."""
-    packages, paths = {_package(each).lower() for each in sources}, {each.path for each in sources}
-    return len(packages) == 1 and len(paths) == len(sources) and all(each.kind == "wheel" for each in sources)
+def _one_wheel_of_each(members: list[tuple[Inspected, FileRuntime]]) -> list[tuple[Inspected, FileRuntime]]:
+    """Two wheels of one package are never installed together. The last that was named stands for it."""
+    last = {_package(source).lower(): source for source, _ in members if source.kind == "wheel"}
+    return [
+        (each, runtime) for each, runtime in members if each.kind != "wheel" or each is last[_package(each).lower()]
+    ]
 
 
 def meetings(sources: list[Inspected]) -> Iterator[Finding]:
     told = set()
     for (_, _, kind), group in _by_platform(sources).items():
-        members = list(group.values())
+        members = _one_wheel_of_each(list(group.values()))
         names = ", ".join(f"{title(runtime)} ({_package(source)})" for source, runtime in members)
         message = f"{len(members)} {KIND_NAMES[kind]} runtimes would meet in one process: {names}"
         is_told = message in told  # a universal file is in two groups
-        if len(members) < 2 or is_told or _are_alternatives([source for source, _ in members]):
+        if len(members) < 2 or is_told:
             continue
         told.add(message)
         finding = Finding(rule="duplicate-runtime", severity="note", message=message, fix=SEPARATE_POOLS)

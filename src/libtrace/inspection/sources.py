@@ -1,7 +1,6 @@
 """Opens the library files in what `inspect` is given. No name from an archive ever becomes a path on this machine."""
 
 import contextlib
-import lzma
 import os
 import shutil
 import tempfile
@@ -17,7 +16,7 @@ from libtrace.errors import LibtraceError
 GIB = 2**30
 MOST_MEMBERS = 200_000
 GET_IT_AGAIN = "Download or copy it again."
-BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, OverflowError)
+BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OverflowError)
 
 
 def kind_of(path: Path) -> str:
@@ -27,11 +26,11 @@ def kind_of(path: Path) -> str:
         problem = "it is not a regular file" if path.exists() else "there is no such file"
         raise LibtraceError(f"cannot inspect {path}: {problem}", remedy="Name a library, a wheel or a folder.")
     with path.open("rb") as stream:
-        return "wheel" if stream.read(2) == b"PK" else "file"
+        return "wheel" if stream.read(4) in (b"PK\3\4", b"PK\5\6") else "file"
 
 
 def wheels_in(folder: Path) -> list[Path]:
-    return [path for path in sorted(folder.glob("*.whl")) if path.is_file()]
+    return [path for path in sorted(folder.rglob("*.whl")) if path.is_file()]
 
 
 def files_in_folder(folder: Path, unreadable: dict[str, str]) -> Iterator[tuple[str, BinaryIO]]:
@@ -52,7 +51,11 @@ def files_in_folder(folder: Path, unreadable: dict[str, str]) -> Iterator[tuple[
 
 
 def _require_modest(path: Path, members: list[zipfile.ZipInfo], limit: float) -> None:
-    """zipfile unpacks no member past the size that the archive states."""
+    """zipfile unpacks no member past the size that the archive states, but for those of bzip2 and LZMA."""
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise LibtraceError(
+            f"{path} is not packed as wheels are", remedy="If you trust it, unpack it and inspect the folder."
+        )
     if (size := sum(member.file_size for member in members)) > limit * GIB:
         problem = f"{path} unpacks to {size / GIB:.3g} GiB, past the limit of {limit:g} GiB"
         raise LibtraceError(problem, remedy="If you trust it, raise the limit with --unpack-limit.")

@@ -6,7 +6,7 @@ from libtrace.model.signals import signal_name
 from libtrace.paths import shell_command
 from libtrace.rules import describe
 
-PINNING = {"win32": "pin it with GetModuleHandleEx", "darwin": "open it with RTLD_NODELETE"}
+PINNING = {"win32": "pin it with GetModuleHandleEx", "darwin": "never dlclose it"}
 
 
 def _registrant(reference: Reference) -> Location | None:

@@ -12,8 +12,10 @@ const char *keep_loaded_patterns = "";
 /* A dlopen or dlclose that the recorder has seen begin gets one record of its cause, for all its images. */
 static volatile uptr requesting_thread;
 static const char *announced;
+static bool request_leaves_mapped;
 
-void images_begin_request(void) {
+void images_begin_request(bool leaves_mapped) {
+  request_leaves_mapped = leaves_mapped;
   requesting_thread = platform_thread();
   announced = NULL;
 }
@@ -83,6 +85,7 @@ void on_image_added(const MachHeader *header) {
   Library *library = records_active() && !library_at((uptr)header) ? library_add(header) : NULL;
   if (!library) return;
   library->can_unload = !library->is_trusted && !image_role(header, name) && (is_attaching || has_started);
+  if (request_leaves_mapped && requesting_thread == platform_thread()) library->can_unload = false;
   if (has_started) {
     python_record_phase();
     announce("loading");
@@ -97,7 +100,7 @@ void on_image_added(const MachHeader *header) {
 
 void on_image_removed(const MachHeader *header) {
   Library *library = records_active() ? library_at((uptr)header) : NULL;
-  if (!library) return;
+  if (!library || !library->can_unload) return; /* under RTLD_NODELETE, dyld gives notice but unmaps nothing */
   announce("unloading");
   python_forget(library->start, library->end);
   library->audit_need = AUDIT_FOR_UNMAP;

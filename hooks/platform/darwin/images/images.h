@@ -50,7 +50,7 @@ extern bool is_attaching, has_started; /* the images that come before the start 
 extern const char *keep_loaded_patterns;
 void on_image_added(const MachHeader *header);
 void on_image_removed(const MachHeader *header);
-void images_begin_request(void);
+void images_begin_request(bool leaves_mapped);
 void images_end_request(void);
 
 /* rebinding.c */
