@@ -54,3 +54,11 @@ static u64 mix(u64 hash, u64 value) {
 u64 file_number(u64 volume, u64 index, u64 size, u64 modified) {
   return mix(mix(mix(mix(0, volume), index), size), modified) >> 11;
 }
+
+/* Of the load whose maps this thread has recorded after `since`, if there are any. */
+void record_load_end(u64 since) {
+  Record record;
+  if (!record_begin(&record, "opened")) return;
+  record_number(&record, "since", since);
+  record_end(&record);
+}

@@ -84,7 +84,8 @@ def test_failed_loads_keep_the_loaders_message_and_are_no_unloads(lab, kernel):
     assert [Path(load.name).name for load in run.root.failed_loads] == ["libmissing.so.9", "libtop.so", "libunbound.so"]
     assert {load.site for load in run.root.failed_loads} == {lab.site("load")}
     assert [library for library in run.root.libraries if library.path.startswith(str(lab.folder))] == []
-    assert run.report.findings == []
+    causes = [(each.severity, each.cause) for each in run.report.findings]
+    assert causes == [("note", cause) for cause in ("not-found", "missing-dependency", "undefined-symbol")]
 
 
 def test_threads_loading_at_once_while_another_forks(lab):

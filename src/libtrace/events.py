@@ -17,6 +17,31 @@ class PythonFrame(NamedTuple):
     function: str
 
 
+class Package(NamedTuple):
+    name: str
+    version: str | None
+    manager: str  # pip, conda or dpkg
+
+
+class Copy(Struct, frozen=True, omit_defaults=True):
+    """A library's file, whether loaded or not."""
+
+    path: str
+    package: Package | None = None
+    file_version: str | None = None
+    build_id: str | None = None
+    unfit: str | None = None  # what it is, if this process cannot load that
+
+
+class Link(Struct, frozen=True, omit_defaults=True):
+    """A name that a load needed, and what it got."""
+
+    name: str
+    copy: Copy | None = None
+    rule: str | None = None  # by which it was found; `loaded`, if it was there already
+    folder: str | None = None
+
+
 class Event(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False):
     t: int = 0
 
@@ -71,6 +96,60 @@ class RuntimeFacts(Event, tag="runtime"):
     banner: str | None = None  # the text that the version is from
     package: str | None = None
     package_version: str | None = None
+
+
+class LibraryFacts(Event, tag="library"):
+    """Who installed a file, and what it asks of the loader."""
+
+    file: int = 0
+    package: Package | None = None
+    file_version: str | None = None  # of a DLL
+    own_name: str | None = None
+    needs: tuple[str, ...] = ()
+    rpath: tuple[str, ...] = ()
+    runpath: tuple[str, ...] = ()
+    static_tls: int = 0  # the bytes that it must have there
+    cached: bool = False  # ld.so.cache lists it, under the path that was opened
+    own_copies: dict[str, Copy] = {}  # for each of `needs` that its own search path has
+
+
+class FileChanged(Event, tag="file-changed"):
+    file: int = 0
+    how: str = ""  # replaced, truncated, rewritten; or touched, where it looks the same
+    at: int = 0  # by the file's own clock, which lags by some milliseconds
+    package: Package | None = None  # of the new file
+
+
+class Capture(Event, tag="capture"):
+    """`file` uses symbols that `owner`, itself or a dependency, defines. `winner` came first in the global scope."""
+
+    file: int = 0
+    owner: int = 0
+    winner: int = 0
+    count: int = 0
+    examples: tuple[str, ...] = ()
+
+
+class Inquiry(Event, tag="inquiry"):
+    """What the files showed, when the search of a failed load was gone through again."""
+
+    name: str = ""  # this and `message` tell which failures it is for
+    message: str = ""
+    chain: tuple[Link, ...] = ()  # from what was asked for, down to what is missing, unfit or too old
+    searched: tuple[tuple[str, str], ...] = ()  # for that: each rule, with its folder
+    lacking: str | None = None  # the symbol or version that the last but one needs
+    copies: tuple[Copy, ...] = ()  # other files of that name that would do; or that define the symbol
+    near_match: tuple[str, Copy] | None = None  # a symbol with the same plain name, and who has it
+
+
+class Guard(Event, tag="guard"):
+    """What the Python code around a line does with the exception of a failed load."""
+
+    path: str = ""
+    line: int = 0
+    # Each is passes, swallows, keeps, may-raise, or catches-all; or unknown, without the source.
+    import_error: str | None = None
+    os_error: str | None = None
 
 
 class Diagnosis(Event, tag="diagnosis"):
@@ -195,6 +274,18 @@ class OpenFailed(StackEvent, tag="open-failed"):
     @property
     def message(self) -> str:
         return ": ".join(part for part in (self.object, self.text, self.code_text) if part)
+
+
+class Opened(ProcessEvent, tag="opened"):
+    """The load of what this thread has mapped after `since` is over, with its constructors."""
+
+    since: int = 0
+
+
+class InitFailed(ProcessEvent, tag="init-failed"):
+    """This library's DllMain has failed. The failure of the load follows."""
+
+    start: int = 0
 
 
 class LoadError(ProcessEvent, tag="load-error"):
@@ -364,9 +455,9 @@ class ThreadStack(StackEvent, tag="thread"):
 
 
 EVENT_TYPES: tuple[type[Event], ...] = (
-    *(Header, End, Symbol, SourceLine, RuntimeFacts, Diagnosis),
+    *(Header, End, Symbol, SourceLine, RuntimeFacts, LibraryFacts, FileChanged, Capture, Inquiry, Guard, Diagnosis),
     *(Launch, Start, Recording, Detach, Untraced, RecordsLost, Fork, Exec, ExecFailed, Exit, Reaped),
-    *(Exiting, LoadError, Interpreter, Phase),
+    *(Exiting, Opened, InitFailed, LoadError, Interpreter, Phase),
     *(OpenRequest, CloseRequest, OpenFailed, DllDirectory, Loading, Unloading, Map, Unmap, RangeReused),
     *(HandlerRegistered, HandlerRun, HandlerEnd, CallbackRegistered, ReferenceFound, ReferenceCleared, Audit),
     *(Fault, FaultOutcome, Variable, PoolSize, CallInFlight, Stall, ThreadStack),

@@ -108,6 +108,12 @@ class Library(Struct, kw_only=True):
     before_attach: bool = False  # it was there already, so its load has no time and no site
     inherited: bool = False  # from the parent, at a fork
     exec_time: float | None = None  # when an exec replaced the program that had loaded it
+    package: str | None = None
+    package_version: str | None = None
+    package_manager: str | None = None  # pip, conda or dpkg
+    file_version: str | None = None  # of a DLL
+    load_duration: float | None = None  # for one that was asked for: with its dependencies and its constructors
+    load_source: str | None = None  # for a slow load: the innermost line of Python that led to it
 
 
 class FailedLoad(Struct, kw_only=True):
@@ -228,7 +234,7 @@ class Run(Struct, kw_only=True):
     attached: bool = False
     quarantine: bool = False
     timed_out: bool = False
-    platform: str | None = None  # linux or win32
+    platform: str | None = None  # linux, win32 or darwin
     keep_loaded: list[str] = []
     unmatched_keep_loaded: list[str] = []
 

@@ -35,10 +35,12 @@ static void pin_kept_libraries(void) {
 
 WRAP(void *, dlopen, (const char *path, int mode)) {
   record_request("open", path, mode, RETURN_ADDRESS);
+  u64 since = platform_now();
   images_begin_request(mode & RTLD_NODELETE);
   void *handle = dlopen_from(path, mode, (void *)RETURN_ADDRESS);
   images_end_request();
   if (handle) pin_kept_libraries(); /* a dlclose may pass by its wrapper */
+  if (handle) record_load_end(since);
   if (handle || (mode & RTLD_NOLOAD)) return handle;
   record_request("open-failed", NULL, 0, RETURN_ADDRESS);
   failed_thread = platform_thread();

@@ -98,6 +98,10 @@ int open_earlier_file(const Library *library, const char *name, char path[PATH_S
 void load_failures_start(void);
 void load_failures_calibrate(void);
 
+/* load_times.c */
+void load_times_begin(void);
+void load_times_cancel(void);
+
 /* audit/ */
 void owned_callbacks_drop(uptr owner);
 void note_signal_handler(const Call *call, int signal, uptr handler);

@@ -39,6 +39,7 @@ static void record_new_libraries(const Call *call) {
     for (const LinkMap *map = debug->first; map; map = map->next) {
       Library *library = library_of(map);
       if (!library && (library = library_add(map))) {
+        if (!loader.load_is_announced) load_times_begin();
         announce(&loader.load_is_announced, "loading", call);
         library->can_unload = true;
         if (was_other_memory(library->start, library->end)) library->audit_need = AUDIT_FOR_ACCIDENTS;
@@ -61,6 +62,7 @@ static void record_end_of(Library *library) {
 static void record_coming_unmaps(const Call *call) {
   announce(&loader.unload_is_announced, "unloading", call);
   loader.is_unmapping = true;
+  load_times_cancel();
   for (Library *library = libraries.slots; library < libraries.slots + libraries.count; library++)
     if (library->map && library->finalized) record_end_of(library);
   audit_dying_libraries();

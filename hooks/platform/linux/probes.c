@@ -14,9 +14,9 @@ extern Probe on_adopted_handler, on_fork, on_loader_state, on_dlopen, on_dlmopen
     on_finalize, on_cxa_atexit, on_on_exit, on_exit_call, on_immediate_exit, on_execve, on_wait4, on_waitid, on_munmap,
     on_key_create, on_key_delete, on_register_atfork, on_at_quick_exit, on_thread_create, on_thread_start, on_sigaction,
     on_signal, on_cxa_handler, on_on_exit_handler, on_thread_routine, on_python_handler, on_python_finalize,
-    on_python_atexit, on_setenv, on_putenv, on_unsetenv;
+    on_python_atexit, on_setenv, on_putenv, on_unsetenv, on_catch_exception;
 extern uptr adopted_handler_entry, signal_entry, cxa_handler_entry, on_exit_handler_entry, thread_routine_entry,
-    libc_dlopen, libc_dlmopen, libc_sigaction;
+    libc_dlopen, libc_dlmopen, libc_sigaction, libc_catch_exception;
 
 static const Hook HOOKS[] = {
     {ON_ITS_OWN, NULL, on_signal, &signal_entry},
@@ -30,6 +30,7 @@ static const Hook HOOKS[] = {
     {IN_LIBC, "dlmopen", on_dlmopen, &libc_dlmopen},
     {IN_LIBC, "dlclose", on_dlclose, NULL},
     {IN_LIBC, "_dl_signal_exception", on_loader_error, NULL},
+    {IN_LIBC, "_dl_catch_exception", on_catch_exception, &libc_catch_exception},
     {IN_LIBC, "__cxa_finalize", on_finalize, NULL},
     {IN_LIBC, "__cxa_atexit", on_cxa_atexit, NULL},
     {IN_LIBC, "on_exit", on_on_exit, NULL},

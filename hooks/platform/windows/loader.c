@@ -9,6 +9,7 @@
 
 /* Windows may unmap a library outside its loader's lock. */
 static Lock table_lock;
+static volatile uptr last_loader; /* the thread that was the last to enter LoadLibraryExW, while it is there */
 
 static void record_cause(const char *type) {
   Record record;
@@ -18,8 +19,7 @@ static void record_cause(const char *type) {
   record_end(&record);
 }
 
-/* The list has a load's dependencies before the first of them is announced, and has the one that was asked for first.
- */
+/* The list has all of a load before the first is announced, and has the one that was asked for first. */
 static bool record_new_libraries(bool is_start) {
   const LoaderEntry *list = module_list();
   LoaderEntry copy = *list;
@@ -53,9 +53,23 @@ static void follow_maps(uptr base, bool holds_loader_lock) {
   lock_release(&table_lock);
 }
 
+/* Windows marks a DLL whose DllMain has failed. Wine announces its unload at once, while it still has users. */
+static void record_if_refused(uptr base) {
+  enum { ATTACH_FAILED = 0x100000 };
+  Record record;
+  LoaderEntry entry;
+  const Library *library = records_active() ? library_at(base) : NULL;
+  if (!library || !platform_read((uptr)library->map, &entry, sizeof entry)) return;
+  bool has_failed = is_under_wine ? entry.users && last_loader == platform_thread() : entry.flags & ATTACH_FAILED;
+  if (!has_failed || !record_begin(&record, "init-failed")) return;
+  record_number(&record, "start", base);
+  record_end(&record);
+}
+
 static void on_loader_notification(u32 reason, const uptr *facts) {
   enum { LOADED = 1, BASE_WORD = 3 };
   if (reason == LOADED) follow_maps(facts[BASE_WORD], true);
+  else record_if_refused(facts[BASE_WORD]);
 }
 
 PROBE(IN_KERNELBASE, uptr, LoadLibraryExW, (const u16 *name, Handle file, u32 flags)) {
@@ -72,10 +86,15 @@ PROBE(IN_KERNELBASE, uptr, LoadLibraryExW, (const u16 *name, Handle file, u32 fl
     record_caller(&record, RETURN_ADDRESS);
     record_end(&record);
   }
+  u64 since = platform_now();
+  uptr outer_loader = last_loader == platform_thread() ? last_loader : 0;
+  last_loader = platform_thread();
   uptr base = ORIGINAL(LoadLibraryExW)(name, file, flags);
+  atomic_swap_if(&last_loader, platform_thread(), outer_loader);
   u32 *last_error = (u32 *)(thread_block() + TEB_LAST_ERROR), error = *last_error;
   if (!base) record_load_failure(name, flags, error);
   else if (flags & DONT_RESOLVE_REFERENCES) follow_maps(base, false); /* Wine announces none of these */
+  if (base) record_load_end(since);
   *last_error = error;
   return base;
 }

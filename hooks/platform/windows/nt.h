@@ -31,6 +31,8 @@ typedef struct LoaderEntry {
   uptr base, entry_point;
   u32 size;
   WideText path, name;
+  u32 flags;
+  u16 users; /* Wine counts them here */
 } LoaderEntry;
 
 typedef struct {

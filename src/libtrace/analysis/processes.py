@@ -12,6 +12,8 @@ def _optional_seconds(time: int | None) -> float | None:
 
 
 def _library(run: Run, library: Lifetime) -> findings.Library:
+    facts, frames = run.facts_of(library), library.load.user_frames if library.load and library.load_duration else []
+    package, version, manager = facts.package or (None, None, None)
     return findings.Library(
         name=library.name,
         path=library.path,
@@ -24,6 +26,12 @@ def _library(run: Run, library: Lifetime) -> findings.Library:
         before_attach=library.before_attach,
         inherited=library.inherited,
         exec_time=_optional_seconds(library.exec_time),
+        package=package,
+        package_version=version,
+        package_manager=manager,
+        file_version=facts.file_version,
+        load_duration=_optional_seconds(library.load_duration),
+        load_source=run.sources.get((frames[0].path, frames[0].line)) if frames else None,
     )
 
 

@@ -8,12 +8,14 @@ import click
 
 from libtrace import __version__
 from libtrace.cli.attach import attach
+from libtrace.cli.diff import diff
 from libtrace.cli.doctor import doctor
 from libtrace.cli.export import export
 from libtrace.cli.inspect import inspect
 from libtrace.cli.output import tell
 from libtrace.cli.report import report
 from libtrace.cli.run import run
+from libtrace.cli.why import why
 from libtrace.errors import LibtraceError
 
 # Nearly all that libtrace builds stays in use, and looking through it for cycles can take half the time of a report.
@@ -36,7 +38,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, attach, report, export, inspect, doctor],
+    commands=[run, attach, report, why, diff, export, inspect, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="libtrace")

@@ -1,10 +1,12 @@
 """Follows a trace as it grows, so that little is left to do at its end."""
 
+import itertools
 from collections.abc import Callable
 
 from libtrace import events
 from libtrace.enrich.enricher import Enricher
 from libtrace.enrich.files import LibraryFiles
+from libtrace.enrich.loads import LoadEnricher
 from libtrace.model import Run
 from libtrace.model.run import Outcome
 from libtrace.privacy import readable
@@ -18,15 +20,19 @@ class Follower:
         self.run = Run(readable(str(trace.path)))
         self.trace, self._watcher = trace, watcher
         self._enricher = Enricher(self.run, files, reads_sources=True)
+        self._loads = LoadEnricher(self.run, files)
 
     def catch_up(self, *, final: bool = False) -> None:
         applied = []
         for event in self.trace.follow():
             outcome = self.run.apply(event)
             self._enricher.observe(outcome)
+            self._loads.observe(outcome)
             if self._watcher:
                 applied.append((event, outcome))
-        for fact in self._enricher.facts(final=final):
+        for fact in itertools.chain(
+            self._loads.facts(self.trace.now(), final=final), self._enricher.facts(final=final)
+        ):
             self.trace.append(fact)
             self.run.apply(fact)  # the watcher needs the names now
         if self._watcher:

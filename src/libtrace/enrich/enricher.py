@@ -10,7 +10,7 @@ from pathlib import Path
 from libtrace import events
 from libtrace.binaries import Binary
 from libtrace.enrich.files import LibraryFiles
-from libtrace.model import Crash, ExitHandler, Lifetime, Location, Moment, Process, Reference, Run
+from libtrace.model import Crash, ExitHandler, FailedLoad, Lifetime, Location, Moment, Process, Reference, Run
 from libtrace.model.run import Outcome
 from libtrace.model.threads import Pool, ThreadState, VariableChange
 from libtrace.privacy import mask_text
@@ -21,6 +21,7 @@ HANDLERS_NAMED_PER_LIBRARY = 16
 LARGEST_LIBRARY_WITH_NAMED_HANDLERS = 512 * 1024
 LARGEST_LIBRARY_WITH_NAMED_POOLS = 64 * 1024 * 1024
 LONGEST_SOURCE_LINE = 200
+SLOW_LOAD = 2_000_000
 
 
 class Enricher:
@@ -42,6 +43,9 @@ class Enricher:
         match outcome:
             case Moment() if not outcome.user_frames:
                 self._want_symbols(outcome.native_callers[:1])
+            case FailedLoad():
+                self._want_lines(outcome.moment)
+                self.observe(outcome.moment)
             case ExitHandler() if self._is_worth_naming(outcome):
                 self._want_symbols([outcome.function])
             case Reference():
@@ -50,6 +54,8 @@ class Enricher:
             case Lifetime() if outcome.unload_time is not None:
                 self._want_moment(outcome.load)
                 self._want_moment(outcome.unload)
+            case Lifetime() if outcome.load_duration is not None:
+                self._want_lines(outcome.load if outcome.load_duration >= SLOW_LOAD else None)
             case Lifetime() if vendors := vendors_with(outcome.exports) or [MKL] * ("mkl_core" in outcome.name):
                 self._want_runtime(outcome, vendors)
             case Pool() if len(outcome.sizes) == 1:
@@ -169,7 +175,9 @@ class Enricher:
         while self._wanted_runtimes:
             from libtrace.enrich.runtime_facts import runtime_facts  # late, since most programs load none
 
-            yield from runtime_facts(*self._wanted_runtimes.pop())
+            file, location, vendors = self._wanted_runtimes.pop()
+            known = self._run.library_facts.get(file)
+            yield from runtime_facts(file, location, vendors, known.package if known else None)
         while self._wanted_lines:
             (path, line), cwd = self._wanted_lines.popitem()
             if text := _source_line(os.path.join(cwd or "", path), line):

@@ -16,6 +16,16 @@ LARGEST_COPY = 16 * 1024 * 1024
 _NETWORK_PATH = re.compile(r"\\|/[/\\?]")
 
 
+class Stamp(NamedTuple):
+    inode: int
+    size: int
+    modified: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        return cls(status.st_ino, status.st_size, status.st_mtime_ns)
+
+
 class _Held(NamedTuple):
     stream: BinaryIO
     size: int
@@ -41,6 +51,7 @@ class LibraryFiles:
         self._is_own_run = is_own_run
         self._lock = threading.Lock()
         self._held: dict[int, _Held] = {}
+        self._stamps: dict[int, Stamp] = {}
         self._read: dict[int, Binary | None] = {}
 
     def hold(self, file: int, descriptor: int, size: int, modified: int) -> None:
@@ -50,6 +61,11 @@ class LibraryFiles:
                 os.close(descriptor)
             else:
                 self._held[file] = _Held(os.fdopen(descriptor, "rb"), size, modified)
+                self._stamps[file] = Stamp(os.fstat(descriptor).st_ino, size, modified)
+
+    def stamp_of(self, file: int) -> Stamp | None:
+        """As it was mapped."""
+        return self._stamps.get(file)
 
     def held_count(self) -> int:
         return len(self._held)

@@ -9,8 +9,6 @@ from typing import BinaryIO
 from libtrace import events
 from libtrace.binaries.constants import Constants
 from libtrace.binaries.elf import DAMAGED
-from libtrace.enrich.packages import package_of
-from libtrace.privacy import readable
 from libtrace.runtimes import MKL, OPENBLAS, Vendor
 
 _VERSION_IN_NAME = re.compile(r"\.so\.(\d+\.\d[\d.]*)$")
@@ -38,12 +36,13 @@ def read_version(stream: BinaryIO, name: str, vendor: Vendor) -> tuple[str | Non
     return None, None
 
 
-def runtime_facts(file: int, path: Path, vendors: list[Vendor]) -> Iterator[events.RuntimeFacts]:
-    package = package_of(path)
+def runtime_facts(
+    file: int, path: Path, vendors: list[Vendor], package: events.Package | None
+) -> Iterator[events.RuntimeFacts]:
     for vendor in vendors:
         facts = events.RuntimeFacts(file=file, kind=vendor.kind)
         if package:
-            facts.package, facts.package_version = readable(package.name), package.version and readable(package.version)
+            facts.package, facts.package_version = package.name, package.version
         with contextlib.suppress(OSError), path.open("rb") as stream:
             facts.version, facts.banner = read_version(stream, path.name, vendor)
         yield facts

@@ -2,6 +2,7 @@
 
 import bisect
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,9 +10,10 @@ from typing import NamedTuple
 from libtrace import events
 from libtrace.model.references import Reference, References
 from libtrace.model.threads import LostPool, Pool, VariableChange
-from libtrace.model.types import ExitHandler, Lifetime, Location, Moment
+from libtrace.model.types import ExitHandler, Lifetime, Location, Moment, Request
 from libtrace.paths import file_name, folded
 
+RTLD_GLOBAL = 0x100  # on Linux
 _PYTHON_DLL = re.compile(r"python3\d+t?(_d)?\.dll", re.IGNORECASE)
 
 
@@ -36,6 +38,8 @@ class Image:
         self.pools: dict[Location, Pool] = {}  # by routine
         self.lost_pools: list[LostPool] = []  # at the forks that led here
         self.variable_changes: list[VariableChange] = []
+        self.environment: dict[str, str] = {}  # the listed variables, as the program started
+        self.global_requests: list[Request] = []
         self._python_folders: tuple[str, ...] = ()
         self._mapped: dict[int, Lifetime] = {}
         self._starts: list[int] = []
@@ -46,7 +50,7 @@ class Image:
         self._last_registration: dict[int, Moment] = {}
         self._loading: dict[int, tuple[Moment, list[Lifetime]]] = {}  # by thread
         self._unloading: Moment | None = None
-        self._requested: dict[int, str | None] = {}
+        self._requested: dict[int, Request] = {}
         self._closed: dict[int, Lifetime | None] = {}
         self._free_library: int | None = None  # where it calls the loader
 
@@ -63,7 +67,8 @@ class Image:
         child._origin = (self, shared)
         child._handlers_by_id = dict(self._handlers_by_id)
         child.phases = [phase for phase in self.phases if phase[1] <= as_of]
-        child.python = self.python
+        child.python, child.environment = self.python, self.environment
+        child.global_requests = [request for request in self.global_requests if request.moment.time <= as_of]
         child.references = self.references.fork(as_of)
         child.variable_changes = [change for change in self.variable_changes if change.moment.time <= as_of]
         lost = [pool.lost_at(as_of) for pool in self.pools.values()]
@@ -115,8 +120,10 @@ class Image:
                 break
         return moment
 
-    def request_open(self, event: events.OpenRequest) -> None:
-        self._requested[event.tid] = event.name
+    def request_open(self, event: events.OpenRequest, dll_directories: tuple[str, ...]) -> None:
+        request = self._requested[event.tid] = Request(event.name, event.flags, self.moment(event), dll_directories)
+        if event.flags & RTLD_GLOBAL and event.name:
+            self.global_requests.append(request)
         self._loading.pop(event.tid, None)
 
     def request_close(self, event: events.CloseRequest) -> None:
@@ -136,11 +143,20 @@ class Image:
     def begin_unload(self, event: events.Unloading) -> None:
         self._unloading = self.moment(event)
 
-    def fail_load(self, thread: int) -> str | None:
-        """Return the name that was asked for."""
+    def end_load(self, event: events.Opened) -> Lifetime | None:
+        recent = itertools.takewhile(lambda library: library.load_time >= event.since, reversed(self.lifetimes))
+        if own := [library for library in recent if library.load and library.load.thread == event.tid]:
+            first = own[-1]
+            first.load_duration = event.t - (first.request.moment.time if first.request else event.since)
+        return own[-1] if own else None
+
+    def last_request_of(self, thread: int) -> Request | None:
+        return self._requested.get(thread)
+
+    def fail_load(self, thread: int) -> None:
         for library in self._loading.pop(thread, (None, []))[1]:
             library.rolled_back = library.unload_time is not None
-        return self._requested.pop(thread, None)
+        self._requested.pop(thread, None)
 
     def note_failure(self, thread: int, message: str) -> None:
         for library in self._loading.pop(thread, (None, []))[1]:
@@ -168,7 +184,9 @@ class Image:
             moment,
         )
         library.requested = batch[0].name if batch else None
-        library.kept_by = event.kept_by
+        request = self._requested.get(event.tid) if moment else None
+        library.request = batch[0].request if batch else request if request and request.asks_for(library) else None
+        library.opened, library.kept_by = event.name, event.kept_by
         library.before_attach = event.before_attach
         library.exports, library.variables = event.exports, event.variables if event.exports else None
         if _PYTHON_DLL.fullmatch(name) and not self._python_folders:

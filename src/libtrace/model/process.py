@@ -9,7 +9,7 @@ from libtrace.model.image import Image, Vacated
 from libtrace.model.references import Reference
 from libtrace.model.signals import CRASH_SIGNALS
 from libtrace.model.threads import BlasCall, Stall, ThreadState
-from libtrace.model.types import Lifetime, Location, Moment
+from libtrace.model.types import Lifetime, Location, Moment, Request
 from libtrace.model.windows_codes import CRASH_STATUSES, exception_name
 
 FORMER_OWNERS_KEPT = 64
@@ -80,6 +80,12 @@ class FailedLoad:
     moment: Moment
     failure: events.OpenFailed
     dll_directories: tuple[str, ...]
+    image: Image
+    request: Request | None
+
+    @property
+    def start_time(self) -> int:
+        return (self.request.moment if self.request else self.moment).time
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,6 +165,15 @@ class Process:
         if not event.handled:
             self.end(event.t, None, event.signal)
         return crash
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.status or self.deadly_fault)
+
+    def fault_during(self, failed: FailedLoad) -> Crash | None:
+        """On Windows, the loader catches a fault in a DllMain, and fails the load."""
+        own = (crash for crash in reversed(self.crashes) if crash.fault.tid == failed.moment.thread)
+        return next((crash for crash in own if failed.start_time <= crash.moment.time <= failed.moment.time), None)
 
     def explain_failed_load(self, event: events.LoadError) -> None:
         for index, failed in reversed(list(enumerate(self.failed_loads))):

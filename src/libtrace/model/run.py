@@ -13,7 +13,21 @@ from libtrace.paths import file_name
 
 _PYTHON_EXECUTABLE = re.compile(r"python(\d(\.\d+)?[dmt]*)?|Python")
 
-Outcome = Moment | Lifetime | ExitHandler | Reference | Crash | Pool | VariableChange | ThreadState | Process | None
+_NO_FACTS = events.LibraryFacts()
+
+Outcome = (
+    Moment
+    | Lifetime
+    | ExitHandler
+    | Reference
+    | Crash
+    | Pool
+    | VariableChange
+    | ThreadState
+    | Process
+    | FailedLoad
+    | None
+)
 
 
 class Run:
@@ -27,6 +41,11 @@ class Run:
         self.symbols: dict[tuple[int, int], events.Symbol] = {}
         self.sources: dict[tuple[str, int], str] = {}
         self.runtime_facts: dict[tuple[int | None, str], events.RuntimeFacts] = {}  # by file and kind
+        self.library_facts: dict[int | None, events.LibraryFacts] = {}  # by file, as are the next two
+        self.file_changes: dict[int | None, events.FileChanged] = {}
+        self.captures: dict[int | None, dict[int, events.Capture]] = {}  # and then by the winner
+        self.inquiries: dict[tuple[str, str], events.Inquiry] = {}
+        self.guards: dict[tuple[str, int], events.Guard] = {}
         self.diagnosis: events.Diagnosis | None = None  # the last
         self.by_pid: dict[int, Process] = {}  # the latest with each
 
@@ -41,6 +60,9 @@ class Run:
     def symbol(self, location: Location) -> events.Symbol | None:
         key = location.symbol_key
         return self.symbols.get(key) if key else None
+
+    def facts_of(self, library: Lifetime) -> events.LibraryFacts:
+        return self.library_facts.get(library.file, _NO_FACTS)
 
     def apply(self, event: events.Event) -> Outcome:
         """Return what the event added to the model, where that has addresses or lines to look up."""
@@ -57,6 +79,16 @@ class Run:
                 self.sources[event.path, event.line] = event.text
             case events.RuntimeFacts():
                 self.runtime_facts[event.file, event.kind] = event
+            case events.LibraryFacts():
+                self.library_facts[event.file] = event
+            case events.FileChanged():
+                self.file_changes[event.file] = event
+            case events.Capture():
+                self.captures.setdefault(event.file, {})[event.winner] = event
+            case events.Inquiry():
+                self.inquiries[event.name, event.message] = event
+            case events.Guard():
+                self.guards[event.path, event.line] = event
             case events.Diagnosis():
                 self.diagnosis = event
             case events.Header():
@@ -116,7 +148,11 @@ class Run:
             case events.Unmap():
                 return image.unmap(event)
             case events.OpenRequest():
-                image.request_open(event)
+                image.request_open(event, tuple(process.dll_directories.values()))
+            case events.Opened():
+                return image.end_load(event)
+            case events.InitFailed() if library := image.library_at(event.start):
+                library.refused = True
             case events.CloseRequest():
                 image.request_close(event)
             case events.Loading():
@@ -200,21 +236,33 @@ class Run:
         return None
 
     @staticmethod
-    def _fail_load(process: Process, event: events.OpenFailed) -> Moment:
-        moment = process.image.moment(event)
+    def _fail_load(process: Process, event: events.OpenFailed) -> FailedLoad:
+        moment, request = process.image.moment(event), process.image.last_request_of(event.tid)
         if (name := event.name) is None:
-            name = process.image.fail_load(event.tid)
+            name = request.name if request else None
+            process.image.fail_load(event.tid)
         else:  # what Windows announces on the way has run its DllMain, so it counts as loaded and unloaded
             process.image.note_failure(event.tid, failure_message(event))
         directories = tuple(process.dll_directories.values())
-        process.failed_loads.append(FailedLoad(name, failure_message(event), moment, event, directories))
-        return moment
+        if request and request.name != name:  # a DllMain has made one of its own since
+            request = next(
+                (
+                    each.request
+                    for each in reversed(process.image.lifetimes)
+                    if each.request and each.request.name == name
+                ),
+                None,
+            )
+        failed = FailedLoad(name, failure_message(event), moment, event, directories, process.image, request)
+        process.failed_loads.append(failed)
+        return failed
 
     @staticmethod
     def _start_program(process: Process, event: events.Start) -> None:
         if process.awaited:
             process.gaps.append(process.awaited)
         process.replace_image(process.pending_exec.t if process.pending_exec else event.t)
+        process.image.environment = event.environment
         process.argv, process.cwd, process.born = event.argv, event.cwd, event.born
         process.started_program, process.cpu_quota, process.stall = True, event.cpu_quota, None
         process.awaited = None if event.skipped else Gap(_program_name(process), "its recording did not start")

@@ -5,10 +5,27 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from libtrace.events import PythonFrame
-from libtrace.paths import folded
+from libtrace.paths import file_name, folded
 
 _STANDARD_LIBRARY = re.compile(r"^<frozen |/lib(64)?/python3(\.\d+t?/(?!(site|dist)-packages/)|\d+t?\.zip/)")
 _WINDOWS_STANDARD_LIBRARY = re.compile(r"lib\\(?!site-packages\\)|python3\d+\.zip\\")
+
+
+class Request(NamedTuple):
+    """A call of dlopen or LoadLibrary."""
+
+    name: str | None
+    flags: int
+    moment: "Moment"
+    dll_directories: tuple[str, ...] = ()
+
+    @property
+    def caller(self) -> "Lifetime | None":
+        return next((frame.library for frame in self.moment.native), None)
+
+    def asks_for(self, library: "Lifetime") -> bool:
+        name = file_name(self.name or "")
+        return name == library.name or library.name.lower() in (f"{name.lower()}{end}" for end in ("", ".dll"))
 
 
 @dataclass(eq=False, slots=True)
@@ -26,6 +43,10 @@ class Lifetime:
     load_time: int
     load: "Moment | None"  # None for what the program was started with
     requested: "str | None" = None  # for a dependency, the library that was asked for
+    opened: str = ""  # the path as the loader spelled it
+    request: Request | None = None  # of the load that brought it, unless the system made that itself
+    load_duration: int | None = None  # for the one that was asked for: with its dependencies and constructors
+    refused: bool = False  # its DllMain failed
     unload_time: int | None = None
     unload: "Moment | None" = None
     closed: str | None = None  # for a dependency, the library whose close took it along
@@ -42,6 +63,9 @@ class Lifetime:
     def is_program(self) -> bool:
         """Whether it is the program itself or the kernel's part of it, and no library."""
         return self.role in ("program", "kernel")
+
+    def is_mapped_at(self, time: int) -> bool:
+        return self.load_time <= time and (self.unload_time is None or time < self.unload_time) and not self.rolled_back
 
     @property
     def is_system(self) -> bool:

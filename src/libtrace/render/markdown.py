@@ -48,6 +48,7 @@ def _process(process: Process, run: Run) -> Iterator[str]:
     rows = [
         (
             library.path or library.name,
+            words.package_of(library),
             "before the attach"
             if library.before_attach
             else f"{words.moment(library.load_time)} {words.short_site(library.load_site, run)}",
@@ -55,7 +56,8 @@ def _process(process: Process, run: Run) -> Iterator[str]:
         )
         for library in libraries
     ]
-    yield from _table(("Library", "Loaded", "Unloaded"), rows)
+    yield from _table(("Library", "Package", "Loaded", "Unloaded"), rows)
+    yield from _table(("Slowest load", "Library", "Where"), words.slowest_loads(process, run))
     failures = [(load.message, words.short_site(load.site, run)) for load in process.failed_loads]
     yield from _table(("Failed load", "Where"), failures)
     runtimes = [words.runtime_row(runtime) for runtime in words.own_runtimes(process)]

@@ -13,7 +13,7 @@ from libtrace.render.words import printable
 LABEL_WIDTH = 11
 SUMMARY_FRAMES = 8
 SUMMARY_FINDINGS = 4
-WITH_STACKS = ("crash", "blas-crash")
+WITH_STACKS = ("crash", "blas-crash", "load-failure", "symbol-capture", "shadowed-library")
 LIVE_LINES = 40
 COLOURS = {"error": "\x1b[1;31m", "warning": "\x1b[1;33m", "note": "\x1b[1;36m"}
 RESET = "\x1b[0m"
@@ -70,12 +70,24 @@ def finding_lines(finding: Finding, report: Report, style: Style, *, frames: int
             yield from ("", *block)
 
 
+def _shows_stacks(finding: Finding) -> bool:
+    return finding.rule in WITH_STACKS and finding.signal is not None
+
+
 def _survivors(report: Report) -> Iterator[str]:
     """Only those that outlive their root: an attach that leaves, leaves them all."""
     alive = {process for run in report.runs if run.survivors[:1] != run.processes[:1] for process in run.survivors}
     for process in report.processes:
         if process.id in alive:
             yield printable(f"Still running at the end: {words.command_line(process.argv)} (pid {process.pid})")
+
+
+def _failed_loads(report: Report) -> list[str]:
+    """A program that fails may have caught the real reason long before. A plain probe is seldom that."""
+    if not (report.processes and report.processes[0].exit):
+        return []
+    broken = [each for each in report.findings if each.rule == "load-failure" and each.cause != "not-found"]
+    return [printable(f"It had gone on from a failed load: {each.message}.") for each in broken[-1:]]
 
 
 def render_summary(report: Report, style: Style) -> str:
@@ -88,13 +100,14 @@ def render_summary(report: Report, style: Style) -> str:
     remarks = [*(printable(f"Incomplete trace: {gap}.") for gap in gaps), *_survivors(report)]
     remarks += [printable(f"--keep-loaded {name} matched no library.") for name in run.unmatched_keep_loaded]
     if not loud:
-        verdict = "" if gaps else "No faults; "
+        remarks += _failed_loads(report)
+        verdict = "" if gaps or _failed_loads(report) else "No faults; "
         return "\n".join([f"{headline}. {verdict}{closing}", *(f"libtrace: {remark}" for remark in remarks)]) + "\n"
     lines = [headline]
     for finding in loud[:SUMMARY_FINDINGS]:
         lines += [
             "",
-            *finding_lines(finding, report, style, frames=SUMMARY_FRAMES if finding.rule in WITH_STACKS else 0),
+            *finding_lines(finding, report, style, frames=SUMMARY_FRAMES if _shows_stacks(finding) else 0),
         ]
     if more := loud[SUMMARY_FINDINGS:]:
         lines += ["", *(printable(f"{finding.severity}[{finding.rule}]: {finding.message}") for finding in more)]
@@ -133,14 +146,18 @@ def _process(process: Process, run: Run) -> Iterator[str]:
     if inherited := len(process.libraries) - len(libraries):
         yield f"  {words.counted(inherited, 'library', 'libraries')} inherited at the fork"
     for library in libraries:
+        package = f" ({words.package_of(library)})" if library.package else ""
         loaded = f"  loaded at {words.short_site(library.load_site, run)}" if library.load_site else ""
         loaded = "  loaded before the attach" if library.before_attach else loaded
-        yield f"  {words.moment(library.load_time):>9}  {library.path or library.name}{loaded}"
+        yield f"  {words.moment(library.load_time):>9}  {library.path or library.name}{package}{loaded}"
         if library.unload_time is not None:
             where = words.short_site(library.unload_site, run) or "an unknown place"
             yield f"  {words.moment(library.unload_time):>9}    unloaded at {where}"
     for load in process.failed_loads:
         yield f"  {words.moment(load.time):>9}  failed at {words.short_site(load.site, run) or '?'}: {load.message}"
+    if slowest := words.slowest_loads(process, run):
+        yield "  Slowest loads:"
+        yield from (f"  {seconds:>9}  {name}  at {line}" for seconds, name, line in slowest)
     if runtimes := words.own_runtimes(process):
         yield "  Runtimes:"
         for name, library_name, *facts in map(words.runtime_row, runtimes):

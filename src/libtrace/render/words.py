@@ -9,6 +9,7 @@ from libtrace.model.windows_codes import status_name
 from libtrace.paths import shortened
 
 LONGEST_COMMAND = 100
+SLOWEST_SHOWN, SLOW_SECONDS = 5, 0.002
 # Control characters, line separators, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -112,6 +113,24 @@ def _folded(lines: list[str]) -> list[str]:
 def own_libraries(process: Process) -> list[Library]:
     """What a forked child only inherited is listed under its parent."""
     return [library for library in process.libraries if not library.inherited or library.unload_time is not None]
+
+
+def package_of(library: Library) -> str:
+    return " ".join(filter(None, (library.package, library.package_version)))
+
+
+def slowest_loads(process: Process, run: Run) -> list[tuple[str, str, str]]:
+    """How long each took, its name, and the line that caused it."""
+    timed = [(each.load_duration, each) for each in process.libraries if each.load_duration and not each.inherited]
+    return [
+        (
+            f"{seconds:.3f} s",
+            library.name,
+            f"{short_site(library.load_site, run)}  {library.load_source or ''}".rstrip(),
+        )
+        for seconds, library in sorted(timed, key=lambda pair: -pair[0])[:SLOWEST_SHOWN]
+        if seconds >= SLOW_SECONDS
+    ]
 
 
 def own_runtimes(process: Process) -> list[Runtime]:

@@ -87,3 +87,8 @@ def find_traces(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
         for trace in _traces_in(path) if os.path.isdir(path) else [path]:
             found.setdefault(os.path.realpath(trace), trace)
     return list(found.values())
+
+
+def newest_trace(path: str) -> Path:
+    """Of a folder; a file stands for itself."""
+    return max(_traces_in(Path(path)), key=os.path.getmtime) if os.path.isdir(path) else Path(path)

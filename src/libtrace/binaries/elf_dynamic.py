@@ -1,0 +1,154 @@
+"""What an ELF file asks of the loader. It is read for every library of a run, for which pyelftools is too slow."""
+
+import array
+import contextlib
+import functools
+import os
+import struct
+from typing import NamedTuple
+
+from libtrace.binaries.symbols import c_string
+
+HEADER, SEGMENT, SECTION = (
+    struct.Struct("<32x2Q8xH2xH2x"),
+    struct.Struct("<I4x2Q8x2Q8x"),
+    struct.Struct("<4xI16x2QI20x"),
+)
+LOAD, DYNAMIC, NOTE, TLS = 1, 2, 4, 7
+NEEDED, STRINGS, SONAME, RPATH, SYMBOLIC, RUNPATH, FLAGS = 1, 5, 14, 15, 16, 29, 30
+BINDS_TO_ITSELF, STATIC_TLS = 2, 0x10
+RELOCATIONS, SYMBOLS, DEFINED_VERSIONS, NEEDED_VERSIONS, SYMBOL_VERSIONS = 4, 11, 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
+GLOBAL, ABSOLUTE = 1, 0xFFF1
+LONGEST_TEXT, LARGEST_TABLE = 4096, 2**28
+DAMAGED = (OSError, ValueError, IndexError, KeyError, OverflowError, struct.error)
+
+
+class DynamicSymbol(NamedTuple):
+    number: int
+    is_defined: bool
+    is_strong: bool
+    version: str | None
+
+
+class ElfDynamic:
+    """Of a 64-bit little-endian file. Raises one of DAMAGED, also later, as its symbols are read only on demand."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        with open(path, "rb", buffering=0) as stream:
+            read = functools.partial(_read, stream.fileno())
+            segments_at, self._sections_at, count, self._section_count = HEADER.unpack(read(0, HEADER.size))
+            segments = list(SEGMENT.iter_unpack(read(segments_at, count * SEGMENT.size)))
+            tables = {kind: (offset, size, in_memory) for kind, offset, _, size, in_memory in segments}
+            tags = list(struct.iter_unpack("<2Q", read(*tables.get(DYNAMIC, (0, 0))[:2])))
+            tags = tags[: next((at for at, (tag, _) in enumerate(tags) if not tag), None)]
+            values = dict(tags)
+            loads = [(address, offset, size) for kind, offset, address, size, _ in segments if kind == LOAD]
+            start = values.get(STRINGS, 0)
+            strings = next((start - at + offset for at, offset, size in loads if at <= start < at + size), 0)
+
+            def texts(wanted: int) -> list[str]:
+                return [c_string(read(strings + at, LONGEST_TEXT), 0) for tag, at in tags if tag == wanted]
+
+            self.needs, self.own_name = texts(NEEDED), next(iter(texts(SONAME)), None)
+            self.rpath, self.runpath = (
+                [each for text in texts(tag) for each in text.split(":")] for tag in (RPATH, RUNPATH)
+            )
+            notes = b"".join(
+                read(offset, min(size, LONGEST_TEXT)) for kind, offset, _, size, _ in segments if kind == NOTE
+            )
+        flags = values.get(FLAGS, 0)
+        self.static_tls: int = tables[TLS][2] if TLS in tables and flags & STATIC_TLS else 0
+        self.binds_to_itself = SYMBOLIC in values or bool(flags & BINDS_TO_ITSELF)
+        at = notes.find(b"\3\0\0\0GNU\0")
+        self.build_id = notes[at + 8 :][: notes[at - 4]].hex() if at >= 8 else None
+
+    def _sections(self, wanted: int, *, linked: bool = False) -> list[bytes]:
+        with open(self._path, "rb", buffering=0) as stream:
+            read = functools.partial(_read, stream.fileno())
+            sections = list(SECTION.iter_unpack(read(self._sections_at, self._section_count * SECTION.size)))
+            return [read(*(sections[each[3]] if linked else each)[1:3]) for each in sections if each[0] == wanted]
+
+    @functools.cached_property
+    def _table(self) -> bytes:
+        return b"".join(self._sections(SYMBOLS))
+
+    @functools.cached_property
+    def _names(self) -> bytes:
+        return b"".join(self._sections(SYMBOLS, linked=True))
+
+    @functools.cached_property
+    def numbers(self) -> dict[bytes, int]:
+        """Each symbol's place in the table, by its name."""
+        names, starts = self._names, array.array("I", self._table)[::6]
+        return {names[start : names.find(0, start)]: number for number, start in enumerate(starts) if start}
+
+    @functools.cached_property
+    def _versions(self) -> dict[int, tuple[str, str | None]]:
+        """By number: each one's name and, for one that it needs, the library that is to have it."""
+        found: dict[int, tuple[str, str | None]] = {}
+        for table in self._sections(DEFINED_VERSIONS):
+            at, step = 0, 1
+            while step:
+                number, extra, step = struct.unpack_from("<4xH6x2I", table, at)
+                found[number] = c_string(self._names, struct.unpack_from("<I", table, at + extra)[0]), None
+                at += step
+        for table in self._sections(NEEDED_VERSIONS):
+            at, step = 0, 1
+            while step:
+                count, library, extra, step = struct.unpack_from("<2xH3I", table, at)
+                for _ in range(count):
+                    number, name, onward = struct.unpack_from("<6xH2I", table, at + extra)
+                    found[number & 0x7FFF] = c_string(self._names, name), c_string(self._names, library)
+                    extra += onward
+                at += step
+        return found
+
+    @property
+    def defined_versions(self) -> set[str]:
+        return {name for name, library in self._versions.values() if library is None}
+
+    def library_with(self, version: str) -> str | None:
+        return next((library for name, library in self._versions.values() if name == version and library), None)
+
+    @functools.cached_property
+    def _symbol_versions(self) -> "array.array[int]":
+        return array.array("H", b"".join(self._sections(SYMBOL_VERSIONS)))
+
+    def symbol(self, name: bytes) -> DynamicSymbol | None:
+        if (number := self.numbers.get(name)) is None:
+            return None
+        info, section = struct.unpack_from("<4xBxH", self._table, 24 * number)
+        version = self._symbol_versions[number] & 0x7FFF if self._symbol_versions else 0
+        named = self._versions[version][0] if version > 1 and version in self._versions else None
+        return DynamicSymbol(number, section not in (0, ABSOLUTE), info >> 4 == GLOBAL, named)
+
+    def defines(self, name: bytes) -> bool:
+        return (found := self.symbol(name)) is not None and found.is_defined
+
+    @functools.cached_property
+    def exports(self) -> frozenset[bytes]:
+        sections = array.array("H", self._table)[3::12]
+        return frozenset(name for name, number in self.numbers.items() if sections[number] not in (0, ABSOLUTE))
+
+    @functools.cached_property
+    def bound_numbers(self) -> set[int]:
+        """Of the symbols that the loader looks up for it."""
+        return {number for table in self._sections(RELOCATIONS) for number in set(array.array("I", table)[3::6])}
+
+
+def _read(descriptor: int, offset: int, size: int) -> bytes:
+    os.lseek(descriptor, offset, os.SEEK_SET)
+    return os.read(descriptor, min(size, LARGEST_TABLE))
+
+
+def cached_libraries() -> dict[str, list[str]]:
+    """The paths for x86-64 in glibc's cache, by name."""
+    found: dict[str, list[str]] = {}
+    with contextlib.suppress(*DAMAGED), open("/etc/ld.so.cache", "rb") as stream:
+        whole = stream.read()
+        data = whole[whole.index(b"glibc-ld.so.cache1.1") :]
+        for flags, name, path in struct.iter_unpack("<3I12x", data[48:][: 24 * struct.unpack_from("<I", data, 20)[0]]):
+            if flags == 0x303:
+                found.setdefault(c_string(data, name), []).append(c_string(data, path))
+    return found

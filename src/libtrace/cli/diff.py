@@ -1,0 +1,23 @@
+import sys
+
+import click
+
+from libtrace.cli.output import style_for, write_document
+
+
+@click.command()
+@click.argument("good")
+@click.argument("bad")
+def diff(good: str, bad: str) -> None:
+    """Compare the trace of a run that works with that of one that does not; the most telling differences come first.
+
+    A folder stands for the newest trace in it.
+    """
+    from libtrace.analysis import analyze_runs, load_run
+    from libtrace.analysis.differences import Side, differences
+    from libtrace.render.answers import render_differences
+    from libtrace.tracefile import newest_trace
+
+    runs = [load_run(newest_trace(path)) for path in (good, bad)]
+    good_side, bad_side = (Side(run, analyze_runs([run])) for run in runs)
+    write_document(render_differences(list(differences(good_side, bad_side)), style_for(sys.stdout)), None)

@@ -1,0 +1,26 @@
+import sys
+
+import click
+
+from libtrace.cli.output import style_for, tell, write_document
+
+
+@click.command()
+@click.argument("name")
+@click.argument("trace", required=False)
+def why(name: str, trace: str | None) -> None:
+    """Say who loaded a library, why this copy, and who unloaded it.
+
+    NAME may be short, as gomp is for libgomp.so.1, or a glob. TRACE defaults to the newest trace in this folder.
+    """
+    from libtrace.analysis import analyze_runs, load_run
+    from libtrace.analysis.why import explain_library
+    from libtrace.render.answers import render_accounts
+    from libtrace.tracefile import newest_trace
+
+    path = newest_trace(trace or ".")
+    if str(path) != trace:
+        tell(f"reading {path}")
+    run = load_run(path)
+    report = analyze_runs([run])
+    write_document(render_accounts(*explain_library(run, name), report, style_for(sys.stdout)), None)

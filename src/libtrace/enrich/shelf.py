@@ -1,0 +1,45 @@
+"""The library files of this machine, each read once."""
+
+import functools
+import os
+
+from libtrace.binaries.elf_dynamic import cached_libraries
+from libtrace.binaries.needs import Needs, read_needs
+from libtrace.enrich.packages import Packages
+from libtrace.events import Copy
+from libtrace.privacy import readable
+
+SYSTEMS = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
+
+
+class Shelf:
+    def __init__(self, platform: str | None) -> None:
+        self.packages, self._system = Packages(), SYSTEMS.get(platform or "", "")
+        self._read: dict[tuple[str, int, int], Needs | None] = {}
+
+    @functools.cached_property
+    def cache(self) -> dict[str, list[str]]:
+        return cached_libraries() if self._system == "Linux" else {}
+
+    def needs(self, path: str) -> Needs | None:
+        """A file that is written again is read again."""
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError):
+            return None
+        key = (
+            path if self._system == "Windows" else str((status.st_dev, status.st_ino)),
+            status.st_size,
+            status.st_mtime_ns,
+        )
+        if key not in self._read:
+            self._read[key] = read_needs(path)
+        return self._read[key]
+
+    def copy(self, path: str) -> Copy | None:
+        if (needs := self.needs(path)) is None:
+            return None
+        real, build_id = os.path.realpath(path), needs.build_id
+        return Copy(
+            readable(real), self.packages.owner_of(real), needs.file_version, build_id, needs.unfit_for(self._system)
+        )

@@ -1,0 +1,40 @@
+"""What `why` and `diff` print."""
+
+from libtrace.analysis.differences import Difference
+from libtrace.analysis.why import Account
+from libtrace.findings import Finding, Report
+from libtrace.render.text import Style, finding_lines, wrapped_row
+from libtrace.render.words import counted, printable
+
+
+def render_accounts(accounts: list[Account], failures: list[Finding], report: Report, style: Style) -> str:
+    blocks = []
+    for account in accounts:
+        lines = [
+            printable(account.heading),
+            *(line for row in account.rows for line in wrapped_row(row.label, row.text, style)),
+        ]
+        if account.loads > 1 or len(report.processes) > 1:
+            where = (
+                f"process {account.processes[0]}"
+                if len(account.processes) == 1
+                else f"{len(account.processes)} processes"
+            )
+            lines += wrapped_row("seen", f"{counted(account.loads, 'time')}, in {where}", style)
+        blocks.append(lines)
+    blocks += [list(finding_lines(finding, report, style, frames=0)) for finding in failures]
+    return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+
+
+def render_differences(found: list[Difference], style: Style) -> str:
+    if not found:
+        return "The two runs loaded the same libraries, in the same order and with the same settings.\n"
+    blocks = (
+        [
+            printable(f"{each.kind}: {each.subject}"),
+            *wrapped_row("good", each.good, style),
+            *wrapped_row("bad", each.bad, style),
+        ]
+        for each in found
+    )
+    return "\n\n".join("\n".join(block) for block in blocks) + "\n"
