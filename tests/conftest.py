@@ -13,6 +13,8 @@ if sys.platform != "linux":  # the others here trace Linux programs
     collect_ignore = [path.name for path in Path(__file__).parent.glob("test_*.py") if "stored" not in path.name]
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as in a shell's background job; every child would inherit that
     signal.signal(signal.SIGINT, signal.default_int_handler)
+if sys.platform != "win32":
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # which nohup ignores
 
 
 @pytest.fixture

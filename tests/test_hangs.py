@@ -324,7 +324,9 @@ def test_fork_hang_in_an_openblas_built_with_openmp(lab):
         os.fork() or multiply()
         os.wait()
     """
-    assert [(each.rule, each.cause) for each in loud(timed_out(lab, source))] == [("fork-after-threads", "hang")]
+    run = timed_out(lab, source)
+    assert [(each.rule, each.cause) for each in loud(run)] == [("fork-after-threads", "hang")]
+    assert [list(each.variables) for each in run.root.runtimes] == [["OMP_NUM_THREADS"]] * 2
 
 
 def test_ctrl_c_at_a_prompt_is_no_hang(lab):

@@ -1,5 +1,6 @@
 """Paths and command lines of the traced machine, whose system need not be this one's."""
 
+import functools
 import re
 import shlex
 from collections.abc import Iterable
@@ -8,6 +9,7 @@ _WINDOWS_PATH = re.compile(r"[A-Za-z]:[/\\]|\\\\")
 _PACKAGES_FOLDER = re.compile(r".*-packages[/\\]")
 
 
+@functools.lru_cache(maxsize=4096)
 def file_name(path: str) -> str:
     if _WINDOWS_PATH.match(path):
         return re.split(r"[/\\]", path)[-1]

@@ -141,11 +141,6 @@ def vendors_with(exports: tuple[str, ...]) -> list[Vendor]:
     return list(found.values())
 
 
-def is_openmp_build(banner: str | None) -> bool:
-    """Of OpenBLAS."""
-    return "USE_OPENMP" in (banner or "")
-
-
 def vendor_named_by(dependency: str) -> Vendor | None:
     """For a library that is not at hand, so that its name is all there is to go by."""
     name = dependency.rpartition("/")[2]
@@ -160,5 +155,7 @@ def exact_vendor(vendor: Vendor, name: str, banner: str | None) -> Vendor:
     return INTEL if vendor is LLVM and is_intel else vendor
 
 
-def variables_read_by(vendor: Vendor, banner: str | None) -> tuple[str, ...]:
-    return ("OMP_NUM_THREADS",) if is_openmp_build(banner) else vendor.variables
+def variables_read_by(vendor: Vendor, banner: str | None, needs: tuple[str, ...]) -> tuple[str, ...]:
+    needs_openmp = any(each and each.kind == "openmp" for each in map(vendor_named_by, needs))
+    is_openmp_build = vendor is OPENBLAS and (needs_openmp or "USE_OPENMP" in (banner or ""))
+    return ("OMP_NUM_THREADS",) if is_openmp_build else vendor.variables

@@ -1,7 +1,6 @@
 """What an ELF file asks of the loader. It is read for every library of a run, for which pyelftools is too slow."""
 
 import array
-import contextlib
 import functools
 import os
 import struct
@@ -19,7 +18,7 @@ NEEDED, STRINGS, SONAME, RPATH, SYMBOLIC, RUNPATH, FLAGS = 1, 5, 14, 15, 16, 29,
 BINDS_TO_ITSELF, STATIC_TLS = 2, 0x10
 RELOCATIONS, SYMBOLS, DEFINED_VERSIONS, NEEDED_VERSIONS, SYMBOL_VERSIONS = 4, 11, 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
 GLOBAL, ABSOLUTE = 1, 0xFFF1
-LONGEST_TEXT, LARGEST_TABLE = 4096, 2**28
+LONGEST_TEXT, LARGE_TABLE, LARGEST_TABLE = 4096, 24 * 2000, 2**28
 DAMAGED = (OSError, ValueError, IndexError, KeyError, OverflowError, struct.error)
 
 
@@ -123,6 +122,12 @@ class ElfDynamic:
         named = self._versions[version][0] if version > 1 and version in self._versions else None
         return DynamicSymbol(number, section not in (0, ABSOLUTE), info >> 4 == GLOBAL, named)
 
+    def among(self, names: frozenset[bytes]) -> set[bytes]:
+        """Those that it has a symbol of. In a large table, a name that is only the end of another does not count."""
+        if len(self._table) > LARGE_TABLE and names.isdisjoint(self._names.split(b"\0")):
+            return set()
+        return self.numbers.keys() & names
+
     def defines(self, name: bytes) -> bool:
         return (found := self.symbol(name)) is not None and found.is_defined
 
@@ -140,15 +145,3 @@ class ElfDynamic:
 def _read(descriptor: int, offset: int, size: int) -> bytes:
     os.lseek(descriptor, offset, os.SEEK_SET)
     return os.read(descriptor, min(size, LARGEST_TABLE))
-
-
-def cached_libraries() -> dict[str, list[str]]:
-    """The paths for x86-64 in glibc's cache, by name."""
-    found: dict[str, list[str]] = {}
-    with contextlib.suppress(*DAMAGED), open("/etc/ld.so.cache", "rb") as stream:
-        whole = stream.read()
-        data = whole[whole.index(b"glibc-ld.so.cache1.1") :]
-        for flags, name, path in struct.iter_unpack("<3I12x", data[48:][: 24 * struct.unpack_from("<I", data, 20)[0]]):
-            if flags == 0x303:
-                found.setdefault(c_string(data, name), []).append(c_string(data, path))
-    return found

@@ -42,7 +42,7 @@ class Captures:
         elf = self._files([library]).get(library)
         if not strangers or not elf or (library.request and library.request.flags & RTLD_DEEPBIND):
             return
-        shared = {name for other in strangers.values() for name in elf.numbers.keys() & other.exports} - OF_THE_LINKER
+        shared = {name for other in strangers.values() for name in elf.among(other.exports)} - OF_THE_LINKER
         first, meant = self._files(scope if shared else []), self._files(own if shared else [])
         taken: dict[tuple[Lifetime, Lifetime], list[bytes]] = collections.defaultdict(list)
         for name in shared:

@@ -23,8 +23,8 @@ def _below(folder: str, name: str) -> Iterator[str]:
 
 def _of_wheels(shelf: Shelf, site: str, name: str) -> Iterator[str]:
     wanted = re.compile(re.escape(os.fsencode(name)) + b",", re.IGNORECASE * (os.name == "nt"))
-    for info in (entry for entry in shelf.packages.entries(site) if entry.endswith(".dist-info")):
-        listing = shelf.packages.content(os.path.join(site, info) + "/RECORD")
+    for info in sorted(shelf.packages.named(site, ".dist-info")):
+        listing = shelf.packages.content(f"{site}/{info}.dist-info/RECORD")
         for found in wanted.finditer(listing):
             entry = os.fsdecode(listing[listing.rfind(b"\n", 0, found.start()) + 1 : found.end() - 1])
             if os.path.basename(entry).lower() == name.lower():
@@ -46,7 +46,7 @@ def copies_of(
         (os.path.join(folder, name) for folder in (*map(os.path.dirname, known), *plain)),
         (path for site in sites for path in _of_wheels(shelf, site, name)),
         (path for folder in dict.fromkeys(map(os.path.dirname, near)) for path in _below(folder, name)),
-        shelf.cache.get(name, ()),
+        shelf.cached_as(name),
     )
     found: dict[str, Copy] = {}
     for path in dict.fromkeys(paths):

@@ -23,7 +23,7 @@ def library_facts(shelf: Shelf, library: Lifetime) -> events.LibraryFacts:
     facts.needs, facts.own_name, facts.file_version = tuple(needs.names), needs.own_name, needs.file_version
     if elf := needs.elf:
         facts.rpath, facts.runpath, facts.static_tls = tuple(elf.rpath), tuple(elf.runpath), elf.static_tls
-        facts.cached = library.opened in shelf.cache.get(library.name, ())
+        facts.cached = library.opened in shelf.cached_as(library.name)
         folders = [place.folder for place in Needer("", origin_folder(library), elf.rpath, elf.runpath).own_places]
         for name in elf.needs:
             copies = (shelf.copy(os.path.join(folder, name)) for folder in folders if folder.startswith("/"))

@@ -69,7 +69,7 @@ class Retrace:
         elif (loaded := self._linkage.mapped_as(name, self._failed.start_time)) and loaded.path:
             yield loaded.path, Place(LOADED, "")
         for place in places:
-            cached = self._shelf.cache.get(name, ()) if place.rule == CACHE else None
+            cached = self._shelf.cached_as(name) if place.rule == CACHE else None
             yield from (
                 (path, place) for path in ([os.path.join(self._cwd, place.folder, name)] if cached is None else cached)
             )

@@ -1,9 +1,8 @@
 """The library files of this machine, each read once."""
 
-import functools
 import os
 
-from libtrace.binaries.elf_dynamic import cached_libraries
+from libtrace.binaries.loader_cache import LOADER_CACHE, cached_paths
 from libtrace.binaries.needs import Needs, read_needs
 from libtrace.enrich.packages import Packages
 from libtrace.events import Copy
@@ -17,9 +16,8 @@ class Shelf:
         self.packages, self._system = Packages(), SYSTEMS.get(platform or "", "")
         self._read: dict[tuple[str, int, int], Needs | None] = {}
 
-    @functools.cached_property
-    def cache(self) -> dict[str, list[str]]:
-        return cached_libraries() if self._system == "Linux" else {}
+    def cached_as(self, name: str) -> list[str]:
+        return cached_paths(self.packages.content(LOADER_CACHE), name) if self._system == "Linux" else []
 
     def needs(self, path: str) -> Needs | None:
         """A file that is written again is read again."""

@@ -41,6 +41,8 @@ class Linkage:
             self._batches.setdefault(library.load, []).append(library)
             for name in self._names(library):
                 self._named.setdefault(name, []).append(library)
+        self._brought = {each.request.moment: each for each in image.lifetimes if each.request and not each.requested}
+        self._closures: dict[Lifetime, list[Lifetime]] = {}
         self.program = next((each for each in self._batches.get(None, ()) if each.role == "program"), None)
 
     def _key(self, name: str) -> str:
@@ -62,7 +64,9 @@ class Linkage:
 
     def closure(self, library: Lifetime) -> list[Lifetime]:
         """It, and all that it needs, breadth first."""
-        found = [library]
+        if library in self._closures:
+            return self._closures[library]
+        found = self._closures[library] = [library]
         for each in found:
             served = (self.served(each, name) for name in self._run.facts_of(each).needs)
             found += [other for other in dict.fromkeys(served) if other and other not in found]
@@ -70,13 +74,10 @@ class Linkage:
 
     def opened_by(self, request: Request) -> Lifetime | None:
         """A request may also find the library there already."""
-        fitting = [each for each in self._image.lifetimes if request.asks_for(each) and not each.rolled_back]
-        known = (
-            each
-            for each in fitting
-            if each.is_mapped_at(request.moment.time) and request.name in (each.opened, each.path, each.name)
-        )
-        return next((each for each in fitting if each.request is request), None) or next(known, None)
+        if brought := self._brought.get(request.moment):
+            return brought
+        mapped = (each for each in self._image.lifetimes if each.is_mapped_at(request.moment.time))
+        return next((each for each in mapped if request.name in (each.opened, each.path, each.name)), None)
 
     def global_scope(self, time: int) -> dict[Lifetime, Request | None]:
         """On Linux, where every symbol is looked for first; each with the request that put it there."""

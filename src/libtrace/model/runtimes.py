@@ -9,7 +9,7 @@ from libtrace.model.run import Run
 from libtrace.model.threads import LostPool, Pool, VariableChange
 from libtrace.model.types import Lifetime, Location
 from libtrace.paths import file_name
-from libtrace.runtimes import MKL, VENDORS, Vendor, exact_vendor, is_openmp_build, variables_read_by, vendors_with
+from libtrace.runtimes import MKL, VENDORS, Vendor, exact_vendor, variables_read_by, vendors_with
 
 
 @dataclass(eq=False)
@@ -18,6 +18,7 @@ class Runtime:
     library: Lifetime
     image: Image
     facts: events.RuntimeFacts
+    needs: tuple[str, ...]
     helpers: list[Lifetime] = field(default_factory=list)  # further libraries of the same runtime
     pools: list[Pool] = field(default_factory=list)
     lost_pools: list[LostPool] = field(default_factory=list)
@@ -46,11 +47,7 @@ class Runtime:
 
     @property
     def variables(self) -> tuple[str, ...]:
-        return variables_read_by(self.vendor, self.facts.banner)
-
-    @property
-    def runs_on_openmp(self) -> bool:
-        return is_openmp_build(self.facts.banner)
+        return variables_read_by(self.vendor, self.facts.banner, self.needs)
 
     @property
     def read_time(self) -> int | None:
@@ -112,7 +109,7 @@ def runtimes_of(run: Run, image: Image) -> list[Runtime]:
     runtimes: list[Runtime] = []
     for library in (library for library in image.lifetimes if not library.rolled_back):
         for vendor in _vendors_in(run, image, library):
-            runtime = Runtime(vendor, library, image, events.RuntimeFacts())
+            runtime = Runtime(vendor, library, image, events.RuntimeFacts(), run.facts_of(library).needs)
             if (vendor is MKL or vendor.frameworks) and runtime.is_whole_library:  # these come as several libraries
                 runtime.helpers = _libraries_beside(image, library, vendor)
                 if any(earlier.vendor is vendor and earlier.is_in(library) for earlier in runtimes):

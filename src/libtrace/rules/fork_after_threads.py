@@ -11,6 +11,7 @@ from libtrace.rules import describe, waits
 from libtrace.rules.faults import add_fault
 from libtrace.rules.runtime_words import counted_threads, named, runs_in, runtime_finding, step_at
 from libtrace.rules.system_after_fork import is_in_libdispatch
+from libtrace.runtimes import OPENBLAS
 
 _LOCK = re.compile("lock|critical|atomic")
 
@@ -30,7 +31,7 @@ def _awaits_team(run: Run, runtime: Runtime, thread: ThreadState, others: list[R
     if runs_in(run, runtime, frames):  # a wait for a lock has a single frame there, and a barrier has more
         return not thread.is_at_work and len(names) > 1 and not any(map(_LOCK.search, names))
     # OpenBLAS starts a parallel region only for several threads, and has its own loop to wait for them.
-    return bool(names) and any(each.runs_on_openmp and runs_in(run, each, frames) for each in others)
+    return bool(names) and any(each.vendor is OPENBLAS and runs_in(run, each, frames) for each in others)
 
 
 def _stuck_thread(run: Run, process: Process, runtime: Runtime) -> ThreadState | None:
