@@ -57,8 +57,8 @@ def loud(run):
 
 
 def beyond_runtime_notes(run):
-    """A healthy job with PyTorch and NumPy gets those."""
-    usual = ("duplicate-runtime", "oversubscription", "fork-after-threads")
+    """A healthy job with PyTorch and NumPy gets those, and so does one that probes for a library."""
+    usual = ("duplicate-runtime", "oversubscription", "fork-after-threads", "load-failure", "symbol-capture")
     return [finding for finding in run.report.findings if finding.severity != "note" or finding.rule not in usual]
 
 

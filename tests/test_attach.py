@@ -28,7 +28,13 @@ def test_earlier_libraries_are_marked_and_later_ones_have_their_lines(lab, targe
     attachment = target.attach()
     status, output = target.finish()
     run = attachment.result()
-    assert (status, run.status, run.root.exit, run.report.findings) == (7, 0, 7, [])
+    assert (status, run.status, run.root.exit, run.finding.cause, run.finding.severity) == (
+        7,
+        0,
+        7,
+        "not-found",
+        "note",
+    )
     assert (run.report.complete, run.report.runs[0].attached, run.root.argv[-1]) == (
         True,
         True,

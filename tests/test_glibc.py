@@ -50,8 +50,9 @@ def test_crash_at_exit(lab, sysroot):
     run = lab.same_as_untraced(lab.compile("app", PROGRAM, *flags, *loader, "-ldl"))
     assert run.status == -signal.SIGSEGV
     assert run.libraries("libc.so.6")[0].path.startswith(str(sysroot.resolve()))
-    assert (run.finding.rule, run.finding.symbol, run.finding.handler.symbol) == ("use-after-unload", "scale", "last")
-    assert run.finding.load_site == run.finding.unload_site == "app!main"
+    finding, probe = run.report.findings
+    assert (finding.rule, finding.symbol, finding.handler.symbol) == ("use-after-unload", "scale", "last")
+    assert (finding.load_site, finding.unload_site, probe.cause) == ("app!main", "app!main", "not-found")
     assert [load.message for load in run.root.failed_loads] == run.stdout.splitlines()[1:]
     assert run.report.processes[1].exit == 3
 

@@ -42,8 +42,9 @@ def test_attach_of_version_1_0():
 
 def test_windows_run_of_version_1_1():
     report = libtrace.analyze(STORED / "1.1-windows.jsonl")
-    [finding] = report.findings
+    finding, probe = report.findings
     root, child = report.processes
     assert (finding.symbol, finding.unload_site) == ("nvrtc_unload_module", r"Z:\job\caffe2_nvrtc\train.py:12")
     assert (finding.holder.symbol, finding.processes, child.parent) == ("kernel_cache", [child.id], root.id)
     assert [(load.name, load.code) for load in root.failed_loads] == [("cudart64_12.dll", 126)]
+    assert (probe.severity, probe.library) == ("note", "cudart64_12.dll")

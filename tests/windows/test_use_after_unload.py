@@ -243,7 +243,12 @@ def test_dll_whose_load_failed_leaves_a_callback(lab):
         SCRATCH + "BOOL DllMain(HINSTANCE self, DWORD why, void *_) { if (why == 1) add_slot(); return 0; }",
     )
     run = lab.python('kernel32.LoadLibraryW("./scratch.dll")')
-    assert (run.finding.holder.kind, "--keep-loaded" in run.finding.fix) == ("fls-callback", False)
+    finding, failure = run.report.findings
+    assert (finding.holder.kind, "--keep-loaded" in finding.fix, failure.cause) == (
+        "fls-callback",
+        False,
+        "init-failed",
+    )
     assert "as the load failed" in run.stderr
 
 
