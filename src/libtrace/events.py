@@ -62,6 +62,7 @@ class Header(Event, tag="trace", kw_only=True):
     quarantine: bool = False
     keep_loaded: tuple[str, ...] = ()
     blas: bool = False
+    cuda: bool = False
     timeout: float | None = None
 
 
@@ -150,6 +151,17 @@ class Guard(Event, tag="guard"):
     # Each is passes, swallows, keeps, may-raise, or catches-all; or unknown, without the source.
     import_error: str | None = None
     os_error: str | None = None
+
+
+class GpuCoverage(Event, tag="gpu-coverage"):
+    """What of a file's device code a GPU cannot run."""
+
+    file: int = 0
+    device: tuple[int, int] = (0, 0)
+    sources: int = 0  # the source files that have kernels
+    unfit: int = 0  # those of them with no code for it
+    targets: tuple[str, ...] = ()  # of those
+    kernels: tuple[str, ...] = ()  # a few of theirs
 
 
 class Diagnosis(Event, tag="diagnosis"):
@@ -436,6 +448,33 @@ class CallInFlight(StackEvent, tag="call"):
     own: bool = False  # the faulting thread made it
 
 
+class CudaDriver(ProcessEvent, tag="cuda-driver"):
+    version: int = 0  # the newest CUDA that it supports: 12080 is 12.8
+
+
+class CudaError(StackEvent, tag="cuda-error"):
+    """The first time that a function of the driver gave this code."""
+
+    code: int = 0
+    call: str | None = None
+    kernel: str | None = None  # that the call was about, or that is known to have failed
+    image: int | None = None  # the address of that kernel's device code
+    device: tuple[int, int] | None = None  # its compute capability
+    launches: tuple[tuple[str, int], ...] = ()  # since the last good synchronization, the latest first
+    more_launches: bool = False
+    # Only a log has these.
+    old_code: int | None = None
+    report: str | None = None  # what the device or a checker said
+    source: str | None = None  # `file:line` of the device code, or of the check that failed
+
+
+class CudaEcho(ProcessEvent, tag="cuda-echo"):
+    """An error again. Up to 1,000 of each code are recorded."""
+
+    code: int = 0
+    count: int = 1
+
+
 class Stall(ProcessEvent, tag="stall"):
     """The threads of a process at a diagnosis. A second one adds what kept their stacks from being read."""
 
@@ -455,12 +494,25 @@ class ThreadStack(StackEvent, tag="thread"):
 
 
 EVENT_TYPES: tuple[type[Event], ...] = (
-    *(Header, End, Symbol, SourceLine, RuntimeFacts, LibraryFacts, FileChanged, Capture, Inquiry, Guard, Diagnosis),
+    *(
+        Header,
+        End,
+        Symbol,
+        SourceLine,
+        RuntimeFacts,
+        LibraryFacts,
+        FileChanged,
+        Capture,
+        Inquiry,
+        Guard,
+        GpuCoverage,
+        Diagnosis,
+    ),
     *(Launch, Start, Recording, Detach, Untraced, RecordsLost, Fork, Exec, ExecFailed, Exit, Reaped),
     *(Exiting, Opened, InitFailed, LoadError, Interpreter, Phase),
     *(OpenRequest, CloseRequest, OpenFailed, DllDirectory, Loading, Unloading, Map, Unmap, RangeReused),
     *(HandlerRegistered, HandlerRun, HandlerEnd, CallbackRegistered, ReferenceFound, ReferenceCleared, Audit),
-    *(Fault, FaultOutcome, Variable, PoolSize, CallInFlight, Stall, ThreadStack),
+    *(Fault, FaultOutcome, Variable, PoolSize, CallInFlight, Stall, ThreadStack, CudaDriver, CudaError, CudaEcho),
 )
 
 

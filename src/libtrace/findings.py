@@ -17,7 +17,7 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 class NativeFrame(Struct, frozen=True, kw_only=True):
     """A place in native code. `offset` counts from the library's base."""
 
-    address: int
+    address: int | None  # None only from a log
     library: str | None = None
     symbol: str | None = None
     offset: int | None = None
@@ -64,6 +64,17 @@ class BlasCall(Struct, kw_only=True):
     fault_offset: int | None = None  # in bytes, from the operand's start
 
 
+class CudaFacts(Struct, kw_only=True):
+    code: int | None = None
+    old_code: int | None = None  # as a log from before CUDA 10.1 has it
+    call: str | None = None
+    kernels: list[str] = []  # the one that failed, or the suspects, or some that cannot run
+    source: str | None = None  # `file:line` in CUDA code
+    echoes: int = 0
+    device: str | None = None  # its compute capability
+    targets: list[str] = []  # of the code that it cannot run
+
+
 class Finding(Struct, kw_only=True):
     rule: str
     severity: Severity
@@ -88,7 +99,9 @@ class Finding(Struct, kw_only=True):
     handler: NativeFrame | None = None  # the exit handler or library destructor that was running
     python_finalized: bool | None = None
     call: BlasCall | None = None
+    cuda: CudaFacts | None = None
     details: list[Detail] = []
+    likely: list[str] = []  # for a log: what it suggests, and does not show
     history: list[Step] = []
     native_stack: list[NativeFrame] = []
     python_stack: list[PythonLine] = []
@@ -112,6 +125,7 @@ class Library(Struct, kw_only=True):
     package_version: str | None = None
     package_manager: str | None = None  # pip, conda or dpkg
     file_version: str | None = None  # of a DLL
+    is_cuda: bool = False  # one of NVIDIA's
     load_duration: float | None = None  # for one that was asked for: with its dependencies and its constructors
     load_source: str | None = None  # for a slow load: the innermost line of Python that led to it
 
@@ -203,6 +217,8 @@ class Process(Struct, kw_only=True):
     exit: int | None
     signal: str | None
     rank: int | None = None
+    cuda_version: str | None = None  # the newest that its driver supports
+    driver_version: str | None = None
     traced: bool
     python: str | None = None
     start_time: float
@@ -262,6 +278,7 @@ class LibraryFile(Struct, kw_only=True):
     runtimes: list[FileRuntime]
     can_unload: bool
     stays_because: str | None  # with `can_unload`, why it may stay all the same
+    gpu_targets: list[str] = []  # sm_86 is machine code, and compute_86 is PTX
 
 
 class Inspected(Struct, kw_only=True):
@@ -274,6 +291,14 @@ class Inspected(Struct, kw_only=True):
     unreadable: dict[str, str] = {}  # why, by path
 
 
+class Explained(Struct, kw_only=True):
+    """What `explain` made of a log."""
+
+    path: str
+    formats: list[str]  # none, if the text was not recognized
+    next_command: str | None = None
+
+
 class Report(Struct, kw_only=True):
     schema: int = SCHEMA
     complete: bool  # every run was recorded to its end, and no process failed to write
@@ -281,3 +306,5 @@ class Report(Struct, kw_only=True):
     findings: list[Finding]
     runs: list[Run]
     inspected: list[Inspected] = []
+    gpus: list[str] = []  # the compute capabilities that `inspect` has checked against
+    explained: Explained | None = None

@@ -28,10 +28,6 @@ static ProbedRoutine *find_probed(uptr original) {
   return &probed[index];
 }
 
-/* clang-format off */
-#define ALL_ARGUMENTS(T) T a, T b, T c, T d, T e, T f, T g, T h, T i, T j, T k, T l, T m, T n, T o, T p
-/* clang-format on */
-
 /* The recorder is built without vector registers, so the scalars in those pass through. */
 static uptr call_and_end(ALL_ARGUMENTS(uptr)) {
   CallInFlight *call = call_in_flight(thread_pointer());
@@ -57,7 +53,7 @@ static void on_watched_call(Call *call) {
 
 static bool is_spent(const ProbedRoutine *entry, const Library *newcomer) {
   const Library *owner = entry->original ? library_at(entry->function) : NULL;
-  return entry->original && (!owner || owner == newcomer || !owner->has_call_probes);
+  return entry->original && (!owner || owner == newcomer || !owner->has_call_probes || !owner->is_watched);
 }
 
 static void probe_routines_of(const Library *library) {
@@ -87,8 +83,9 @@ static void probe_routines_of(const Library *library) {
 
 void call_probes_install(void) {
   for (Library *library = libraries.slots; library < libraries.slots + libraries.count; library++) {
-    if (!library->map || !library->is_watched || library->has_call_probes) continue;
+    if (!library->map || library->has_call_probes) continue;
     library->has_call_probes = true;
-    probe_routines_of(library);
+    if (library->is_watched) probe_routines_of(library);
+    if (settings.probes_cuda) cuda_probes_install(library);
   }
 }

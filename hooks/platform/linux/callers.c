@@ -21,3 +21,11 @@ void record_callers(Record *record, const Call *call) {
   walk_begin(&walk, record->scratch, false, false);
   record_walk(record, &walk, CALLERS_RECORDED);
 }
+
+/* From a frame of the recorder's own, which is left out. */
+void record_callers_from(Record *record, const uptr registers[REGISTER_COUNT]) {
+  StackWalk walk;
+  bytes_copy(walk.registers, registers, sizeof walk.registers);
+  walk_begin(&walk, record->scratch, false, false);
+  if (walk_step(&walk)) record_walk(record, &walk, CALLERS_RECORDED);
+}

@@ -107,6 +107,12 @@ static u32 count_symbols(const LinkMap *map) {
   return last + 1;
 }
 
+void elf_visit_exports(const LinkMap *map, void (*visit)(const char *name, uptr address)) {
+  const ElfSymbol *symbol = dynamic_address(map, DT_SYMTAB), *end = symbol + count_symbols(map);
+  for (; symbol < end; symbol++)
+    if (symbol->section) visit(elf_string(map, symbol->name), map->base + symbol->value);
+}
+
 void elf_export_tables(const LinkMap *map, MemoryVector *symbols, MemoryVector *names) {
   *symbols = (MemoryVector){(void *)dynamic_address(map, DT_SYMTAB), count_symbols(map) * sizeof(ElfSymbol)};
   *names = (MemoryVector){(void *)elf_string(map, 0), elf_dynamic_value(map, DT_STRSZ)};

@@ -66,6 +66,7 @@ uptr elf_dynamic_value(const LinkMap *map, i64 tag);
 const char *elf_string(const LinkMap *map, uptr offset);
 uptr elf_export(const LinkMap *map, const char *name);
 uptr elf_export_with_size(const LinkMap *map, const char *name, uptr *size);
+void elf_visit_exports(const LinkMap *map, void (*visit)(const char *name, uptr address));
 void elf_export_tables(const LinkMap *map, MemoryVector *symbols, MemoryVector *names);
 void record_build_id(Record *record, const LinkMap *map);
 
@@ -108,6 +109,13 @@ void note_signal_handler(const Call *call, int signal, uptr handler);
 void threads_forget_id(uptr thread);
 bool thread_is_alive(uptr thread);
 
+/* clang-format off */
+#define ALL_ARGUMENTS(T) T a, T b, T c, T d, T e, T f, T g, T h, T i, T j, T k, T l, T m, T n, T o, T p
+/* clang-format on */
+
+/* cuda/driver.c */
+void cuda_probes_install(const Library *library);
+
 /* call_probes.c */
 void call_probes_install(void);
 uptr thread_pointer(void);
@@ -127,6 +135,7 @@ void keep_loaded_pin(void);
 void registers_at_signal(uptr registers[REGISTER_COUNT], const SignalContext *at);
 void record_signal_stack(Record *record, const SignalContext *at);
 void record_callers(Record *record, const Call *call);
+void record_callers_from(Record *record, const uptr registers[REGISTER_COUNT]);
 
 /* host_link.c */
 bool host_ask(Message *message, MemoryVector question, MemoryVector answer);

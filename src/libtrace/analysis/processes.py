@@ -1,8 +1,11 @@
 """The report's account of each run and process, apart from findings."""
 
+import re
+
 from libtrace import findings
 from libtrace.analysis.shutdown import shutdown_order
 from libtrace.analysis.threads import describe_runtimes, describe_threads
+from libtrace.cuda import is_cuda_library
 from libtrace.model import FailedLoad, Lifetime, Process, Run
 from libtrace.rules.describe import seconds, site
 
@@ -30,6 +33,7 @@ def _library(run: Run, library: Lifetime) -> findings.Library:
         package_version=version,
         package_manager=manager,
         file_version=facts.file_version,
+        is_cuda=is_cuda_library(library.name),
         load_duration=_optional_seconds(library.load_duration),
         load_source=run.sources.get((frames[0].path, frames[0].line)) if frames else None,
     )
@@ -71,6 +75,16 @@ def _exit_handlers(process: Process) -> list[findings.ExitHandlers]:
     return list(groups.values())
 
 
+def _driver_version(process: Process) -> str | None:
+    """Its file is named after it."""
+    found = (
+        re.search(r"/libcuda\.so\.(\d{3,}[\d.]+)$", each.path or "")
+        for each in process.lifetimes
+        if each.name.startswith("libcuda.")
+    )
+    return next((match[1] for match in found if match), None)
+
+
 def describe_process(run: Run, process: Process) -> findings.Process:
     python = next((image.python for image in reversed(process.images) if image.python), None)
     return findings.Process(
@@ -83,6 +97,8 @@ def describe_process(run: Run, process: Process) -> findings.Process:
         signal=process.signal,
         traced=process.recorded and not process.gaps,
         python=python.version if python else None,
+        cuda_version=f"{version // 1000}.{version % 1000 // 10}" if (version := process.cuda.version) else None,
+        driver_version=_driver_version(process),
         start_time=seconds(process.start_time),
         end_time=_optional_seconds(process.end_time),
         detach_time=_optional_seconds(process.detach_time),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from libtrace import events
-from libtrace.model import Crash, Lifetime, Moment, Reference, Run
+from libtrace.model import Crash, FailedLoad, Lifetime, Moment, Reference, Run
 from libtrace.model.run import Outcome, failure_message
 from libtrace.rules import LIVE_RULES
 from libtrace.rules.describe import seconds, short_site
@@ -32,7 +32,7 @@ class Progress:
     def _new_findings(self, run: Run) -> Iterator[Happening]:
         faults: set[float | None] = set()
         for finding in (finding for rule in LIVE_RULES for finding in rule(run)):
-            if finding.rule in ("duplicate-runtime", "fork-after-threads") and finding.severity == "note":
+            if finding.rule not in ("dangling-reference", "crash", "blas-crash") and finding.severity == "note":
                 continue  # no fault or reference has brought these up
             is_explained = finding.signal is not None and finding.time in faults
             faults.add(finding.time)
@@ -49,7 +49,7 @@ def _loader_happening(run: Run, event: events.Event, outcome: Outcome) -> Happen
             kind, subject = "loaded", library.name
         case events.Unmap(), Lifetime(unload=Moment() as moment) as library:
             kind, subject = "unloaded", library.name
-        case events.OpenFailed() as failure, Moment() as moment:
+        case events.OpenFailed() as failure, FailedLoad(moment=moment):
             kind, subject = "failed", failure_message(failure)
         case _:
             return None

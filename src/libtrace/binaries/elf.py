@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from libtrace.binaries.demangle import demangle
+from libtrace.demangling import demangle
 
 SYSTEM_DEBUG_FILES = Path("/usr/lib/debug/.build-id")
 # Unpacked by hand: pyelftools takes a hundred times as long over a large table.

@@ -41,6 +41,7 @@ class Outline:
     exports: Collection[str] = ()
     stays_because: str | None = None  # it can never be unloaded
     may_stay_because: str | None = None
+    device_code: range = range(0)  # where in the file
 
 
 def looks_like_library(head: bytes) -> bool:
@@ -82,6 +83,8 @@ def _of_elf(stream: BinaryIO, size: int) -> list[Outline]:
     lists = [tag.runpath for tag in tags if tag["d_tag"] == "DT_RUNPATH"]  # the loader then ignores the older kind
     lists = lists or [tag.rpath for tag in tags if tag["d_tag"] == "DT_RPATH"]
     found.search_paths = [folder for folders in lists for folder in folders.split(":")]
+    if section := file.get_section_by_name(".nv_fatbin"):
+        found.device_code = range(section["sh_offset"], min(size, section["sh_offset"] + section["sh_size"]))
     symbols = _elf_symbols(file, dynamic) if tags else []
     found.exports = {name for name, _, is_defined in symbols if is_defined}
     if found.is_program or flags & NO_DELETE:
@@ -119,6 +122,8 @@ def _of_pe(stream: BinaryIO, size: int) -> list[Outline]:
         )
         found.dependencies = list(dict.fromkeys(c_string(each.dll, 0) for each in imports))
         found.stays_because = PROGRAM if is_program else None
+        for section in (each for each in pe.sections if each.Name == b".nv_fatb"):
+            found.device_code = range(section.PointerToRawData, section.PointerToRawData + section.SizeOfRawData)
         try:
             found.exports = PeBinary(pe, content, None).exported_names()
         except pefile.PEFormatError:

@@ -12,10 +12,10 @@ from typing import Any, BinaryIO
 import pefile
 
 from libtrace.binaries.coff import RECORD, CoffSymbols
-from libtrace.binaries.demangle import demangle
 from libtrace.binaries.pdb import Pdb, open_pdb
 from libtrace.binaries.pe_functions import FunctionTable
 from libtrace.binaries.symbols import Symbol, c_string, plainest
+from libtrace.demangling import demangle
 
 MAGIC_64_BIT = 0x20B
 EXPORTS, FUNCTIONS, DEBUG = 0, 3, 6

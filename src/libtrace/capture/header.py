@@ -29,6 +29,7 @@ def begin_trace(trace: TraceFile, options: TraceOptions, pid: int, command: Sequ
             attached=isinstance(options, AttachOptions),
             children=options.children,
             blas=options.blas,
+            cuda=options.cuda,
             timeout=options.timeout,
             quarantine=options.quarantine,
             keep_loaded=tuple(map(readable, options.keep_loaded)),

@@ -13,6 +13,7 @@ class TraceOptions:
     quarantine: bool = False
     keep_loaded: tuple[str, ...] = ()
     blas: bool = False
+    cuda: bool = False
     timeout: float | None = None
 
 

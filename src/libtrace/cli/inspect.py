@@ -1,3 +1,4 @@
+import re
 import sys
 
 import click
@@ -11,9 +12,24 @@ def _checked_limit(context: click.Context, option: click.Parameter, limit: float
     return limit
 
 
+def _capabilities(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[tuple[int, int]]:
+    found = [re.fullmatch(r"(?:sm_)?([1-9]\d?)\.?(\d)", each) for each in given]
+    if not all(found):
+        raise click.BadParameter("give a compute capability, such as 8.6; `nvidia-smi --query-gpu=compute_cap` has it")
+    return [(int(each[1]), int(each[2])) for each in found if each]
+
+
 @click.command()
 @click.argument("paths", nargs=-1, required=True, metavar="FILE|WHEEL|FOLDER...")
 @click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@click.option(
+    "--gpu",
+    "gpus",
+    metavar="X.Y",
+    multiple=True,
+    callback=_capabilities,
+    help="Check the kernels against this compute capability; may be repeated. By default, this machine's GPUs.",
+)
 @click.option(
     "--unpack-limit",
     metavar="GIB",
@@ -23,8 +39,8 @@ def _checked_limit(context: click.Context, option: click.Parameter, limit: float
     callback=_checked_limit,
     help="Refuse a wheel that unpacks to more than this.",
 )
-def inspect(paths: tuple[str, ...], format_: str, unpack_limit: float) -> None:
-    """Read ELF, PE and Mach-O libraries without running them: what they need, and their BLAS and OpenMP.
+def inspect(paths: tuple[str, ...], format_: str, gpus: list[tuple[int, int]], unpack_limit: float) -> None:
+    """Read ELF, PE and Mach-O libraries without running them: their needs, BLAS, OpenMP and GPU targets.
 
     Given several, it says which runtimes would meet in one process.
     """
@@ -32,5 +48,5 @@ def inspect(paths: tuple[str, ...], format_: str, unpack_limit: float) -> None:
     from libtrace.render.inspection import render_inspection
     from libtrace.render.json import render_json
 
-    report = inspect_paths(paths, unpack_limit)
+    report = inspect_paths(paths, unpack_limit, gpus)
     write_document(render_json(report) if format_ == "json" else render_inspection(report, style_for(sys.stdout)), None)

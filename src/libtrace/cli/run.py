@@ -1,11 +1,12 @@
 import math
 import os
+import sys
 
 import click
 
 from libtrace.cli.output import tell
 from libtrace.cli.recording import exit_if_failing, recording_options, summarize, trace_label
-from libtrace.errors import LibtraceError
+from libtrace.errors import CannotTrace, LibtraceError
 
 TIMED_OUT = 124
 
@@ -26,6 +27,7 @@ def _checked_timeout(context: click.Context, option: click.Parameter, seconds: f
     help="If it runs this long, say where each thread waits, kill it and all that it started, and exit 124.",
 )
 @click.option("--blas", is_flag=True, help="Keep the gemm, gemv and syrk calls in flight, to explain a crash in one.")
+@click.option("--cuda", is_flag=True, help="Probe the CUDA driver, to explain the first error that it gives.")
 @click.argument("command", nargs=-1, required=True, metavar="COMMAND...")
 def run(
     output: str | None,
@@ -37,6 +39,7 @@ def run(
     keep_loaded: tuple[str, ...],
     timeout: float | None,
     blas: bool,
+    cuda: bool,
     command: tuple[str, ...],
 ) -> None:
     """Trace a program and its children; print a summary on stderr.
@@ -47,6 +50,8 @@ def run(
     from libtrace.enrich.files import LibraryFiles
     from libtrace.tracefile import TraceFile
 
+    if cuda and sys.platform != "linux":
+        raise CannotTrace("--cuda is only for Linux", remedy="Run without it, and give its log to `libtrace explain`.")
     backend, files = choose_backend(), LibraryFiles()
     options = RunOptions(
         command=command,
@@ -55,6 +60,7 @@ def run(
         quarantine=quarantine,
         keep_loaded=keep_loaded,
         blas=blas,
+        cuda=cuda,
         timeout=timeout,
     )
     trace = TraceFile(output, trace_label(command), overwrite=force)

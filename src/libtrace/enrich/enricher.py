@@ -9,8 +9,10 @@ from pathlib import Path
 
 from libtrace import events
 from libtrace.binaries import Binary
+from libtrace.cuda import ERRORS, INVALID_VALUE, NO_IMAGE, SHUT_DOWN, STICKY
 from libtrace.enrich.files import LibraryFiles
 from libtrace.model import Crash, ExitHandler, FailedLoad, Lifetime, Location, Moment, Process, Reference, Run
+from libtrace.model.gpu import CudaFailure
 from libtrace.model.run import Outcome
 from libtrace.model.threads import Pool, ThreadState, VariableChange
 from libtrace.privacy import mask_text
@@ -34,6 +36,7 @@ class Enricher:
         self._wanted_lines: dict[tuple[str, int], str | None] = {}
         self._handlers_named: collections.Counter[int | None] = collections.Counter()
         self._wanted_runtimes: list[tuple[int, Path, list[Vendor]]] = []
+        self._wanted_coverage: dict[tuple[int, tuple[int, int]], str] = {}
         self._runtimes_seen: set[int] = set()
         self._lines_seen: set[tuple[str, int]] = set()
         self._symbols_seen: set[tuple[int, int]] = set()
@@ -66,8 +69,25 @@ class Enricher:
                 self._want_lines(outcome.fork)
             case ThreadState(moment=Moment() as moment):
                 self._want_stack(moment)
+            case CudaFailure() if outcome.event.code in ERRORS and outcome.event.code != INVALID_VALUE:
+                self._want_cuda(outcome)
             case Crash():
                 self._want_crash(outcome)
+
+    def _want_cuda(self, failure: CudaFailure) -> None:
+        self._want_lines(failure.moment)
+        if failure.event.code in STICKY or failure.event.code in (SHUT_DOWN, NO_IMAGE):  # the others are often probes
+            self._want_stack(failure.moment)
+        if failure.moment.handler:
+            self._want_moment(failure.moment.handler.registered)
+        if (
+            self._reads_sources
+            and failure.event.device
+            and (owner := failure.kernel_owner)
+            and owner.file
+            and owner.path
+        ):
+            self._wanted_coverage[owner.file, failure.event.device] = owner.path
 
     def _want_runtime(self, library: Lifetime, vendors: list[Vendor]) -> None:
         self._want_lines(library.load)
@@ -178,6 +198,11 @@ class Enricher:
             file, location, vendors = self._wanted_runtimes.pop()
             known = self._run.library_facts.get(file)
             yield from runtime_facts(file, location, vendors, known.package if known else None)
+        while self._wanted_coverage:
+            from libtrace.enrich.device_code import gpu_coverage
+
+            (file, device), path = self._wanted_coverage.popitem()
+            yield from () if (file, device) in self._run.gpu_coverage else gpu_coverage(file, path, device)
         while self._wanted_lines:
             (path, line), cwd = self._wanted_lines.popitem()
             if text := _source_line(os.path.join(cwd or "", path), line):

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Iterable
 
 from libtrace import events
-from libtrace.binaries.demangle import demangle
 from libtrace.binaries.elf_dynamic import DAMAGED, ElfDynamic
 from libtrace.binaries.needs import exported_functions, imported_functions
+from libtrace.demangling import demangle
 from libtrace.enrich.copies import copies_of
 from libtrace.enrich.retrace import LOADED, Node, Retrace
 from libtrace.enrich.shelf import Shelf

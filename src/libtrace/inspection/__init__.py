@@ -1,55 +1,57 @@
 """`inspect`: what library files say of themselves, on any system, without running any of them."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 from libtrace.binaries.outline import Damaged, NotALibrary
+from libtrace.cuda import Capability
 from libtrace.errors import LibtraceError
-from libtrace.findings import Inspected, Report
+from libtrace.findings import SEVERITIES, Inspected, Report
 from libtrace.inspection import sources
 from libtrace.inspection.files import add_needed_runtimes, describe_file, distinct_runtimes
+from libtrace.inspection.gpus import GpuCheck
 from libtrace.inspection.meetings import meetings
 from libtrace.privacy import readable
 
 
-def _add_files(found: Inspected, files: Iterable[tuple[str, BinaryIO]]) -> None:
+def _add_files(found: Inspected, files: Iterable[tuple[str, BinaryIO]], gpus: GpuCheck) -> None:
     """One damaged file, such as a package's test data, does not hide the others."""
     for name, stream in files:
         try:
             with contextlib.suppress(NotALibrary):
-                found.files.append(describe_file(name, stream))
+                found.files.append(describe_file(name, stream, gpus))
         except Damaged as damage:
             found.unreadable[name] = str(damage)
     found.unreadable = {readable(name): reason for name, reason in found.unreadable.items()}
 
 
-def _add_one_file(found: Inspected, path: Path) -> None:
+def _add_one_file(found: Inspected, path: Path, gpus: GpuCheck) -> None:
     try:
         with path.open("rb") as stream:
-            found.files.append(describe_file(path.name, stream))
+            found.files.append(describe_file(path.name, stream, gpus))
     except NotALibrary as reason:
         raise LibtraceError(f"cannot inspect {path}: {reason}", remedy="Name a library, a wheel or a folder.") from None
     except Damaged as damage:
         raise LibtraceError(f"cannot inspect {path}: {damage}", remedy=sources.GET_IT_AGAIN) from None
 
 
-def _inspect(path: Path, unpack_limit: float) -> Iterator[Inspected]:
+def _inspect(path: Path, unpack_limit: float, gpus: GpuCheck) -> Iterator[Inspected]:
     found = Inspected(path=readable(str(path)), kind=sources.kind_of(path))
     wheels = sources.wheels_in(path) if found.kind == "folder" else []
     if found.kind == "file":
-        _add_one_file(found, path)
+        _add_one_file(found, path, gpus)
     elif found.kind == "wheel":
-        _add_files(found, sources.files_in_wheel(path, unpack_limit))
+        _add_files(found, sources.files_in_wheel(path, unpack_limit), gpus)
     else:
-        _add_files(found, sources.files_in_folder(path, found.unreadable))
+        _add_files(found, sources.files_in_folder(path, found.unreadable), gpus)
     add_needed_runtimes(found.files)
     found.runtimes = distinct_runtimes(found.files, is_one_file=found.kind == "file")
     inner: list[Inspected] = []
     for wheel in wheels:
         try:
-            inner += _inspect(wheel, unpack_limit)
+            inner += _inspect(wheel, unpack_limit, gpus)
         except LibtraceError as refusal:
             found.unreadable[readable(wheel.relative_to(path).as_posix())] = readable(str(refusal))
     if found.files or found.unreadable or not wheels:
@@ -57,14 +59,16 @@ def _inspect(path: Path, unpack_limit: float) -> Iterator[Inspected]:
     yield from inner
 
 
-def inspect_paths(paths: Iterable[str], unpack_limit: float) -> Report:
+def inspect_paths(paths: Iterable[str], unpack_limit: float, devices: Sequence[Capability] = ()) -> Report:
     """`unpack_limit` is in GiB. Raises LibtraceError."""
     inspected: list[Inspected] = []
+    gpus = GpuCheck(devices)
     for path in {Path(path).absolute(): Path(path) for path in paths}.values():
         try:
-            inspected += _inspect(path, unpack_limit)
+            inspected += _inspect(path, unpack_limit, gpus)
         except OSError as error:
             remedy = "Check that you may read it, and that the temporary folder has room."
             raise LibtraceError(f"cannot inspect {path}: {error.strerror or error}", remedy=remedy) from None
     is_complete = not any(each.unreadable for each in inspected)
-    return Report(complete=is_complete, processes=[], findings=list(meetings(inspected)), runs=[], inspected=inspected)
+    found = sorted([*gpus.findings, *meetings(inspected)], key=lambda finding: SEVERITIES.index(finding.severity))
+    return Report(complete=is_complete, processes=[], findings=found, runs=[], inspected=inspected, gpus=gpus.checked)

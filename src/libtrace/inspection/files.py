@@ -9,6 +9,7 @@ import msgspec
 from libtrace.binaries.outline import Outline, read_outlines
 from libtrace.enrich.runtime_facts import read_version
 from libtrace.findings import FileRuntime, LibraryFile
+from libtrace.inspection.gpus import GpuCheck
 from libtrace.privacy import readable
 from libtrace.runtimes import MKL, WATCHED_EXPORTS, exact_vendor, vendor_named_by, vendors_with
 
@@ -29,7 +30,7 @@ def _held_runtimes(path: str, stream: BinaryIO, outlines: list[Outline]) -> list
     return found
 
 
-def describe_file(path: str, stream: BinaryIO) -> LibraryFile:
+def describe_file(path: str, stream: BinaryIO, gpus: GpuCheck) -> LibraryFile:
     """Raises NotALibrary or Damaged."""
     outlines, path = read_outlines(stream), readable(path)
     stays = next((each.stays_because for each in outlines if each.stays_because), None)
@@ -46,6 +47,7 @@ def describe_file(path: str, stream: BinaryIO) -> LibraryFile:
         runtimes=_held_runtimes(path, stream, outlines),
         can_unload=stays is None,
         stays_because=stays or may_stay,
+        gpu_targets=gpus.targets_of(path, stream, outlines[0].device_code),
     )
 
 

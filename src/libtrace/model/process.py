@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from libtrace import events
+from libtrace.model.gpu import CudaUse
 from libtrace.model.image import Image, Vacated
 from libtrace.model.references import Reference
 from libtrace.model.signals import CRASH_SIGNALS
@@ -125,6 +126,7 @@ class Process:
     calls: dict[int, list[BlasCall]] = field(default_factory=dict)  # by the thread whose fault is to follow
     fork: Moment | None = None
     cpu_quota: float | None = None
+    cuda: CudaUse = field(default_factory=CudaUse)
     stall: Stall | None = None
     exit_event: events.Exit | None = None
     detach_time: int | None = None

@@ -3,6 +3,7 @@
 import re
 
 from libtrace import events
+from libtrace.model.gpu import CudaFailure
 from libtrace.model.process import Crash, FailedLoad, Gap, Process
 from libtrace.model.references import Reference
 from libtrace.model.signals import signal_name
@@ -26,6 +27,7 @@ Outcome = (
     | ThreadState
     | Process
     | FailedLoad
+    | CudaFailure
     | None
 )
 
@@ -46,6 +48,7 @@ class Run:
         self.captures: dict[int | None, dict[int, events.Capture]] = {}  # and then by the winner
         self.inquiries: dict[tuple[str, str], events.Inquiry] = {}
         self.guards: dict[tuple[str, int], events.Guard] = {}
+        self.gpu_coverage: dict[tuple[int | None, tuple[int, int] | None], events.GpuCoverage] = {}
         self.diagnosis: events.Diagnosis | None = None  # the last
         self.by_pid: dict[int, Process] = {}  # the latest with each
 
@@ -89,6 +92,8 @@ class Run:
                 self.inquiries[event.name, event.message] = event
             case events.Guard():
                 self.guards[event.path, event.line] = event
+            case events.GpuCoverage():
+                self.gpu_coverage[event.file, event.device] = event
             case events.Diagnosis():
                 self.diagnosis = event
             case events.Header():
@@ -231,6 +236,14 @@ class Run:
             case events.Stall() if self.diagnosis:
                 threads = {number: ThreadState(number, number in event.running) for number in event.threads}
                 process.stall = Stall(event.t, self.diagnosis, threads, event.obstacle, event.stopped, event.detached)
+            case events.CudaDriver():
+                process.cuda.version = event.version
+            case events.CudaEcho():
+                process.cuda.echoes[event.code] += event.count
+            case events.CudaError():
+                code = None if event.image is None else process.image.locate(event.image)
+                process.cuda.failures.append(CudaFailure(event, process.image.moment(event), code))
+                return process.cuda.failures[-1]
             case events.ThreadStack():
                 return process.add_thread_stack(event)
         return None

@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Iterator
 
+from libtrace.cuda import target_order
 from libtrace.findings import FileRuntime, Inspected, LibraryFile, Report
 from libtrace.inspection.meetings import title
 from libtrace.render import words
@@ -32,6 +33,7 @@ def _file(file: LibraryFile, heading: str, style: Style) -> Iterator[str]:
     yield from wrapped_row("needs", ", ".join(file.dependencies) or "nothing", style)
     yield from wrapped_row("searches", ", ".join(file.search_paths), style)
     yield from _runtime_rows(file.runtimes, style)
+    yield from wrapped_row("GPU", ", ".join(file.gpu_targets), style)
     yield from wrapped_row("unload", _unload_words(file), style)
 
 
@@ -44,6 +46,8 @@ def _overview(source: Inspected, style: Style) -> Iterator[str]:
     yield from _runtime_rows(source.runtimes, style)
     if source.files and not source.runtimes:
         yield from wrapped_row("runtimes", "no BLAS and no OpenMP", style)
+    targets = sorted({target for file in source.files for target in file.gpu_targets}, key=target_order)
+    yield from wrapped_row("GPU", ", ".join(targets), style)
     for path, reason in source.unreadable.items():
         yield from wrapped_row("unread", f"{path}: {reason}", style)
 
@@ -55,6 +59,9 @@ def render_inspection(report: Report, style: Style) -> str:
     for source in report.inspected:
         blocks.append(_file(source.files[0], source.path, style) if source.kind == "file" else _overview(source, style))
     blocks += [finding_lines(finding, report, style, frames=0) for finding in report.findings]
-    if len(report.inspected) > 1 and not report.findings:
+    rules = {finding.rule for finding in report.findings}
+    if report.gpus and "gpu-arch-mismatch" not in rules:
+        blocks.append(iter([f"Every kernel has code for compute capability {' and '.join(report.gpus)}."]))
+    if len(report.inspected) > 1 and "duplicate-runtime" not in rules:
         blocks.append(iter(["No two runtimes of one kind would meet in one process."]))
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"

@@ -62,6 +62,7 @@ def _process(process: Process, run: Run) -> Iterator[str]:
     yield from _table(("Failed load", "Where"), failures)
     runtimes = [words.runtime_row(runtime) for runtime in words.own_runtimes(process)]
     yield from _table(("Runtime", "Library", "Package", "Threads", "Variables"), runtimes)
+    yield from _table(("CUDA", "Copy"), words.cuda_rows(process))
     for thread in process.threads:
         yield from ("", f"Thread {thread.id} {_text(thread.summary)}.")
         yield from _stacks(thread)

@@ -65,7 +65,8 @@ def finding_lines(finding: Finding, report: Report, style: Style, *, frames: int
         for label, lines in words.stack_lines(finding).items()
         for line in _rows(label, lines[:frames] + (["..."] if frames and len(lines) > frames else []))
     ]
-    for block in (facts, list(_history(finding)), stacks, list(_fix(finding.fix or "", style))):
+    likely = [line for guess in finding.likely for line in wrapped_row("likely", guess, style)]
+    for block in (facts, list(_history(finding)), stacks, likely, list(_fix(finding.fix or "", style))):
         if block:
             yield from ("", *block)
 
@@ -162,6 +163,8 @@ def _process(process: Process, run: Run) -> Iterator[str]:
         yield "  Runtimes:"
         for name, library_name, *facts in map(words.runtime_row, runtimes):
             yield from (f"    {name} in {library_name}", f"      {'; '.join(filter(None, facts))}")
+    if cuda := words.cuda_rows(process):
+        yield from ("  CUDA:", *(f"    {name}  {facts}" for name, facts in cuda))
     for thread in process.threads:
         yield f"  Thread {thread.id} {thread.summary}"
         for label, lines in words.stack_lines(thread).items():

@@ -94,7 +94,8 @@ def affected_processes(finding: Finding, report: Report) -> str | None:
 
 def frame_words(frame: NativeFrame) -> str:
     if frame.library is None or frame.offset is None:
-        return f"{frame.address:#x}"
+        place = frame.library or ("an unknown place" if frame.address is None else f"{frame.address:#x}")
+        return f"{frame.symbol} ({place})" if frame.symbol else place
     place = f"{frame.library}+{frame.offset:#x}"
     return f"{frame.symbol} ({place})" if frame.symbol else place
 
@@ -131,6 +132,18 @@ def slowest_loads(process: Process, run: Run) -> list[tuple[str, str, str]]:
         for seconds, library in sorted(timed, key=lambda pair: -pair[0])[:SLOWEST_SHOWN]
         if seconds >= SLOW_SECONDS
     ]
+
+
+def cuda_rows(process: Process) -> list[tuple[str, str]]:
+    """The driver, and then which copy of each of NVIDIA's libraries it has."""
+    supports = process.cuda_version and f"for CUDA up to {process.cuda_version}"
+    driver = ", ".join(filter(None, (process.driver_version, supports)))
+    copies = [
+        (each.name, f"{each.path}" + f" ({package_of(each)})" * bool(each.package))
+        for each in own_libraries(process)
+        if each.is_cuda
+    ]
+    return [("driver", driver)] * bool(driver and copies) + list(dict.fromkeys(copies))
 
 
 def own_runtimes(process: Process) -> list[Runtime]:

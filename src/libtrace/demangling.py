@@ -2,8 +2,6 @@
 
 import re
 
-import multi_demangle
-
 _SPELLINGS = [
     (re.compile(r"\{vtable\((.*)\)\}"), r"vtable for \1"),
     (re.compile(r"\{vtt\((.*)\)\}"), r"VTT for \1"),
@@ -14,6 +12,8 @@ _SPELLINGS = [
 
 
 def demangle(symbol: str) -> str:
+    import multi_demangle  # late: a healthy run demangles little
+
     name: str = multi_demangle.demangle_symbol(symbol)
     for pattern, spelling in _SPELLINGS:
         name = pattern.sub(spelling, name)

@@ -1,0 +1,170 @@
+"""What libtrace knows of CUDA: its errors, its libraries, and which GPUs a target runs on."""
+
+import re
+from typing import NamedTuple
+
+Capability = tuple[int, int]
+
+
+class ErrorKind(NamedTuple):
+    names: str  # the runtime's and the driver's, without cudaError and CUDA_ERROR_
+    phrase: str  # as logs word it
+    meaning: str
+    fix: str
+
+
+_FIND_THE_KERNEL = "Run it with CUDA_LAUNCH_BLOCKING=1 to stop at the kernel, or under compute-sanitizer for its line."
+_UPDATE_THE_DRIVER = "Update NVIDIA's driver, or install packages that are built for an older CUDA."
+ERRORS = {
+    1: ErrorKind(
+        "InvalidValue|INVALID_VALUE", "invalid argument", "an argument is not valid", "Check the call's arguments."
+    ),
+    2: ErrorKind(
+        "MemoryAllocation|OUT_OF_MEMORY",
+        "out of memory",
+        "the GPU is out of memory",
+        "Use smaller batches, or free the GPU of other jobs.",
+    ),
+    3: ErrorKind(
+        "InitializationError|NOT_INITIALIZED",
+        "initialization error",
+        "CUDA could not start, as in a forked child",
+        "Start children with spawn.",
+    ),
+    4: ErrorKind(
+        "CudartUnloading|DEINITIALIZED",
+        "driver shutting down",
+        "CUDA has already shut down",
+        "Release its CUDA objects before the exit, or leak them.",
+    ),
+    34: ErrorKind(
+        "StubLibrary|STUB_LIBRARY",
+        "is a stub library",
+        "the driver is the toolkit's stub",
+        "Take the folder `stubs` off the search path.",
+    ),
+    35: ErrorKind(
+        "InsufficientDriver",
+        "driver version is insufficient",
+        "the driver is missing, or older than the runtime",
+        _UPDATE_THE_DRIVER,
+    ),
+    100: ErrorKind(
+        "NoDevice|NO_DEVICE",
+        "no CUDA-capable device",
+        "there is no GPU to use",
+        "Check nvidia-smi and CUDA_VISIBLE_DEVICES, and that the container is given the GPU.",
+    ),
+    101: ErrorKind(
+        "InvalidDevice|INVALID_DEVICE",
+        "invalid device ordinal",
+        "there is no GPU of that number",
+        "Check the number against CUDA_VISIBLE_DEVICES.",
+    ),
+    209: ErrorKind(
+        "NoKernelImageForDevice|NO_BINARY_FOR_GPU",
+        "no kernel image is available",
+        "a kernel has no code for this GPU",
+        "Build it for this GPU.",
+    ),
+    214: ErrorKind(
+        "ECCUncorrectable|ECC_UNCORRECTABLE",
+        "uncorrectable ECC",
+        "the GPU's memory has failed",
+        "Move to another GPU, and report this one.",
+    ),
+    218: ErrorKind(
+        "InvalidPtx|INVALID_PTX",
+        "PTX JIT compilation failed",
+        "the driver could not compile PTX",
+        "Build the library for this GPU.",
+    ),
+    222: ErrorKind(
+        "UnsupportedPtxVersion|UNSUPPORTED_PTX_VERSION",
+        "unsupported toolchain",
+        "the PTX is newer than the driver",
+        _UPDATE_THE_DRIVER,
+    ),
+    700: ErrorKind(
+        "IllegalAddress|ILLEGAL_ADDRESS",
+        "illegal memory access",
+        "a kernel made an illegal memory access",
+        f"Check the sizes and lifetimes of its buffers. {_FIND_THE_KERNEL}",
+    ),
+    701: ErrorKind(
+        "LaunchOutOfResources|LAUNCH_OUT_OF_RESOURCES",
+        "too many resources requested",
+        "a launch needs more than the GPU has",
+        "Use fewer threads in a block.",
+    ),
+    702: ErrorKind(
+        "LaunchTimeout|LAUNCH_TIMEOUT",
+        "launch timed out",
+        "a kernel ran for too long",
+        "Shorten it, or use a GPU that drives no display.",
+    ),
+    710: ErrorKind(
+        "Assert|ASSERT",
+        "device-side assert triggered",
+        "an assertion failed in a kernel",
+        "Run it again on the CPU, where the same check names the bad value, at its own line.",
+    ),
+    715: ErrorKind(
+        "IllegalInstruction|ILLEGAL_INSTRUCTION",
+        "illegal instruction was",
+        "a kernel ran an illegal instruction",
+        _FIND_THE_KERNEL,
+    ),
+    716: ErrorKind(
+        "MisalignedAddress|MISALIGNED_ADDRESS",
+        "misaligned address",
+        "a kernel used a misaligned address",
+        _FIND_THE_KERNEL,
+    ),
+    719: ErrorKind("LaunchFailure|LAUNCH_FAILED", "unspecified launch failure", "a kernel failed", _FIND_THE_KERNEL),
+    803: ErrorKind(
+        "SystemDriverMismatch|SYSTEM_DRIVER_MISMATCH",
+        "unsupported display driver",
+        "libcuda does not match the kernel's driver",
+        "Use the system's own libcuda, or restart after the driver's update.",
+    ),
+    804: ErrorKind(
+        "CompatNotSupportedOnDevice|COMPAT_NOT_SUPPORTED_ON_DEVICE",
+        "forward compatibility was attempted",
+        "this GPU cannot use cuda-compat",
+        "Take cuda-compat off the search path.",
+    ),
+    999: ErrorKind(
+        "Unknown|UNKNOWN", "unknown error", "the driver gave no reason", "See the kernel's log (dmesg), and nvidia-smi."
+    ),
+}
+INVALID_VALUE, SHUT_DOWN, NO_IMAGE, ILLEGAL_ADDRESS, ASSERTION = 1, 4, 209, 700, 710
+STICKY = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})  # every later call gives these again
+# CUDA 10.1 renumbered the runtime's errors. These old numbers have no other meaning since; 4 has, and was 719.
+RENUMBERED = {77: 700, 59: 710, 48: 209, 29: 4, 74: 716, 73: 715, 38: 100, 30: 999}
+
+_LIBRARIES = "cuda|cudart|cublas|cudnn|cufft|cufile|curand|cusolver|cusparse|cupti|cutensor|nccl|npp|nvrtc|nvjitlink"
+_LIBRARY = re.compile(
+    rf"(lib)?(nv)?({_LIBRARIES}|nvinfer|nvshmem|nvtoolsext|nvidia-)(lt|64|[a-z]{{0,4}}(?=\.so)|_\w+)?(?![a-z_])",
+    re.IGNORECASE,
+)
+_TARGET = re.compile(r"(sm|compute|lto)_(\d+)(\d)([af]?)")
+
+
+def is_cuda_library(name: str) -> bool:
+    """One of NVIDIA's own."""
+    return _LIBRARY.match(name) is not None and "cpython" not in name
+
+
+def runs_on(target: str, device: Capability) -> bool:
+    """`sm_86` is machine code, and `compute_86` PTX. With `a`, either is for that GPU alone; with `f`, its family."""
+    if not (found := _TARGET.fullmatch(target)) or found[1] == "lto":
+        return False
+    built = int(found[2]), int(found[3])
+    if found[4] == "a":
+        return built == device
+    return built <= device and (built[0] == device[0] or (found[1] == "compute" and not found[4]))
+
+
+def target_order(target: str) -> tuple[bool, int, str]:
+    return not target.startswith("sm"), int(re.sub(r"\D", "", target) or 0), target

@@ -1,0 +1,44 @@
+"""What a process has had from CUDA."""
+
+import collections
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from libtrace import events
+from libtrace.cuda import is_cuda_library
+from libtrace.model.types import Lifetime, Location, Moment
+
+# They only check a call's result for another library.
+CHECKERS = ("libc10", "c10")
+
+
+class CudaFailure(NamedTuple):
+    event: events.CudaError
+    moment: Moment
+    image: Location | None
+
+    @property
+    def caller(self) -> Location | None:
+        """The innermost code that is not NVIDIA's own."""
+        frames = (frame for frame in self.moment.native_callers if frame.library)
+        return next(
+            (
+                frame
+                for frame in frames
+                if frame.library
+                and not is_cuda_library(frame.library.name)
+                and not frame.library.name.startswith(CHECKERS)
+            ),
+            None,
+        )
+
+    @property
+    def kernel_owner(self) -> Lifetime | None:
+        return next((place.library for place in (self.image, self.caller) if place and place.library), None)
+
+
+@dataclass(eq=False, slots=True)
+class CudaUse:
+    version: int | None = None
+    failures: list[CudaFailure] = field(default_factory=list)
+    echoes: collections.Counter[int] = field(default_factory=collections.Counter)
