@@ -1,6 +1,7 @@
 """Each cause of a failed load on Linux, and whether the process failed over it."""
 
 import os
+import re
 import sys
 
 import pytest
@@ -172,6 +173,7 @@ def test_other_cause(lab):
 
 
 PROBE = 'try: load("libabsent.so")\nexcept '
+CATCH_INNER = "try: inner()\nexcept ImportError: pass\n1 / 0"
 
 
 @pytest.mark.parametrize(
@@ -183,6 +185,14 @@ PROBE = 'try: load("libabsent.so")\nexcept '
         (PROBE + "OSError:\n    if sys.argv[1:]: raise\nload('./libkernel.so')\nraise ValueError", "note"),
         ('import contextlib\nwith contextlib.suppress(OSError): load("libabsent.so")\nraise ValueError', "note"),
         ('load(None).dlopen(b"libabsent.so", 2)\nsys.exit(2)', "note"),
+        ("ERRORS = (OSError, KeyError)\n" + PROBE + "ERRORS: pass\n1 / 0", "note"),
+        (PROBE + "OSError: __import__('logging').root.error('falling back')\n1 / 0", "note"),
+        ("def inner():\n " + PROBE.replace("\n", "\n ") + "OSError: raise ImportError()\n" + CATCH_INNER, "note"),
+        (
+            "def inner(): (lambda: (lambda: load('libabsent.so'))())()\n" + CATCH_INNER.replace("ImportError", ""),
+            "note",
+        ),
+        ("def main():\n " + PROBE.replace("\n", "\n ") + "OSError: return 1\nsys.exit(main())", "error"),
         (PROBE + "KeyError: pass", "error"),
         (PROBE + "OSError: sys.exit('install the thing')", "error"),
         (PROBE + "OSError: raise ImportError('the thing is broken') from None", "error"),
@@ -215,7 +225,7 @@ def test_of_several_names_that_were_tried_the_broken_one_is_the_error(lab):
 def test_broken_library_that_was_caught_is_mentioned_when_the_program_fails_later(lab):
     lab.library("user", USER)
     source = 'try: load("./libuser.so")\nexcept OSError: pass\nsys.exit({})'
-    assert "It had gone on from a failed load: libuser.so is there" in lab.python(source.format(3)).stderr
+    assert "may be the reason: libuser.so is there" in lab.python(source.format(3)).stderr
     assert len(lab.python(source.format(0)).stderr.splitlines()) == 1
 
 
@@ -226,3 +236,53 @@ def test_report_is_the_same_once_the_files_are_gone(lab):
     for path in [*lab.folder.rglob("*.so"), lab.folder / "main.py"]:
         path.unlink()
     assert ("vendor/libkernel.so" in before, lab.libtrace("report", lab.trace).stdout) == (True, before)
+
+
+@pytest.mark.parametrize(
+    ("runner", "source", "severity"),
+    [
+        ("pytest", "import user", "error"),
+        ("unittest", "import user", "error"),
+        ("pytest", "def test_it(): import user", "error"),
+        ("pytest", "def test_it(): pytest.importorskip('user', exc_type=ImportError)\ndef test_other(): 1 / 0", "note"),
+        ("pytest", "@pytest.mark.xfail\ndef test_it(): import user\ndef test_other(): 1 / 0", "note"),
+    ],
+)
+def test_under_a_test_runner(lab, runner, source, severity):
+    lab.library("user", USER).rename(lab.folder / "user.so")
+    run = lab.traced(sys.executable, "-m", runner, lab.script(f"import pytest\n{source}", "test_it.py"))
+    assert [each.severity for each in findings_of(run, "load-failure")] == [severity]
+
+
+def test_failure_that_a_pool_raises_again_in_the_parent(lab):
+    source = 'import multiprocessing\nmultiprocessing.get_context("fork").Pool(1).map(load, ["libabsent.so"])'
+    assert failure(lab.python(source)).library == "libabsent.so"
+
+
+def test_dependency_that_is_cut_short(lab):
+    kernel = named(lab, "kernel", KERNEL)
+    folder = install(lab, "model", "2.0", named(lab, "user", USER, kernel), kernel)
+    os.truncate(folder / "libkernel.so", 3000)
+    finding = failure(lab.python(f'load("{folder}/libuser.so")'))
+    assert (finding.signal, finding.fix, "needs libkernel.so" in finding.message) == (
+        "SIGBUS",
+        "Install model again.",
+        True,
+    )
+
+
+@pytest.mark.parametrize("way", ["rpath", "library-path", "link"])
+def test_fix_for_a_copy_that_no_search_finds_works(lab, way):
+    good = moved(named(lab, "kernel", KERNEL), "good")
+    named(
+        lab, "user", USER, good, runpath=None, flags=["-Wl,--disable-new-dtags,-rpath,$ORIGIN/old"] * (way == "rpath")
+    )
+    if way == "link":
+        good.symlink_to(moved(good, "../store").rename(lab.folder / "store/libkernel.so.1.2"))
+    else:
+        moved(named(lab, "kernel", "int other;"), "old")
+    environment = {**os.environ, "LD_LIBRARY_PATH": lab.path("old" if way == "library-path" else "none")}
+    fix = failure(lab.python('load("./libuser.so")', env=environment)).fix
+    preload, folder = re.search(r"LD_PRELOAD=([^;]+)|Put (\S+) first", fix).groups()
+    environment |= {"LD_PRELOAD": preload} if preload else {"LD_LIBRARY_PATH": f"{folder}:{lab.folder}/old"}
+    assert lab.python('load("./libuser.so")', env=environment).status == 0

@@ -17,6 +17,8 @@ WHEELS = {
     "numpy-linux": ("numpy==2.4.6", "manylinux_2_28_x86_64"),
     "torch": ("torch==2.13.0", "macosx_14_0_arm64"),
     "scikit-learn": ("scikit-learn==1.9.1", "macosx_12_0_arm64"),
+    "nvjpeg": ("nvidia-nvjpeg-cu12==12.4.0.76", "manylinux2014_x86_64"),
+    "nvjpeg-windows": ("nvidia-nvjpeg-cu12==12.4.0.76", "win_amd64"),
     "playwright": ("playwright==1.48.0", "macosx_11_0_arm64"),  # for its Node, which has the hardened runtime
 }
 

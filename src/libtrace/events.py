@@ -9,6 +9,7 @@ from msgspec import Struct
 
 FORMAT = "libtrace"
 FORMAT_VERSION = (1, 1)
+UNKNOWN_OFFSETS = 2**44  # from here on, an offset only tells apart the frames of a log that gives none
 
 
 class PythonFrame(NamedTuple):
@@ -30,6 +31,7 @@ class Copy(Struct, frozen=True, omit_defaults=True):
     package: Package | None = None
     file_version: str | None = None
     build_id: str | None = None
+    folder: str | None = None  # that has it under the name in question, if that is a link to another folder
     unfit: str | None = None  # what it is, if this process cannot load that
 
 
@@ -148,7 +150,7 @@ class Guard(Event, tag="guard"):
 
     path: str = ""
     line: int = 0
-    # Each is passes, swallows, keeps, may-raise, or catches-all; or unknown, without the source.
+    # Each is passes, becomes-import-error, may-raise, keeps, catches-all or swallows; or unknown, without the source.
     import_error: str | None = None
     os_error: str | None = None
 

@@ -148,7 +148,9 @@ def differences(good: Side, bad: Side) -> Iterator[Difference]:
     yield from _only_in_one("finding", good.findings(loud=True), bad.findings(loud=True))
     yield from _copies(pairs)
     yield from _compared("version", good.python, bad.python, "none")
-    yield from (each for each in packages if each not in of_system)
+    yield from (
+        each for each in packages if each not in of_system and (each.subject != "python" or good.python == bad.python)
+    )
     yield from _compared("variable", good.variables, bad.variables, "not set")
     yield from _order(pairs)
     if not bad.was_cut_short or all(bad.runtimes.values()):

@@ -36,7 +36,13 @@ def _matches(pattern: str, names: list[str]) -> bool:
 
 def _names(run: Run, library: Lifetime) -> list[str]:
     paths = [library.path or "", library.opened]
-    return [library.name, *paths, *map(file_name, paths), run.facts_of(library).own_name or ""]
+    facts = run.facts_of(library)
+    return [library.name, *paths, *map(file_name, paths), facts.own_name or ""]
+
+
+def _first_of_package(run: Run, name: str, libraries: list[Lifetime]) -> list[Lifetime]:
+    owned = ((each, run.facts_of(each).package) for each in libraries if not each.inherited)
+    return [each for each, package in owned if package and package.name.lower() == name.lower()][:1]
 
 
 def _import_rows(run: Run, label: str, moment: Moment) -> Iterator[Detail]:
@@ -106,6 +112,7 @@ def explain_library(run: Run, pattern: str) -> tuple[list[Account], list[Finding
     for process, image in ((each, image) for each in run.processes for image in each.images):
         loaded = [each for each in image.lifetimes if not (each.rolled_back or each.is_program)]
         found = [each for each in loaded if not each.inherited and _matches(pattern, _names(run, each))]
+        found = found or _first_of_package(run, pattern, loaded)
         linkage = Linkage(run, image)
         for library in found:
             key = (library.path, describe.site(run, library.load), describe.site(run, library.unload))

@@ -43,6 +43,8 @@ class ElfDynamic:
             tags = tags[: next((at for at, (tag, _) in enumerate(tags) if not tag), None)]
             values = dict(tags)
             loads = [(address, offset, size) for kind, offset, address, size, _ in segments if kind == LOAD]
+            if any(offset + size > os.fstat(stream.fileno()).st_size for _, offset, size in loads):
+                raise ValueError("it is cut short")
             start = values.get(STRINGS, 0)
             strings = next((start - at + offset for at, offset, size in loads if at <= start < at + size), 0)
 

@@ -10,6 +10,7 @@ from libtrace import __version__
 from libtrace.cli.attach import attach
 from libtrace.cli.diff import diff
 from libtrace.cli.doctor import doctor
+from libtrace.cli.explain import explain
 from libtrace.cli.export import export
 from libtrace.cli.inspect import inspect
 from libtrace.cli.output import tell
@@ -38,7 +39,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, attach, report, why, diff, export, inspect, doctor],
+    commands=[run, attach, report, why, diff, export, inspect, explain, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="libtrace")

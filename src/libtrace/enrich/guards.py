@@ -11,8 +11,12 @@ CATCHERS = {
     "import_error": {"ImportError"},
     "os_error": {"OSError", "IOError", "EnvironmentError", "WindowsError", "FileNotFoundError"},
 }
+Block = ast.Try | ast.With | ast.FunctionDef | ast.AsyncFunctionDef
+
 CATCH_ALLS = {"Exception", "BaseException"}
-_ENDS = re.compile(r"_?exit|quit|abort|error|fail|die")
+_ENDS = re.compile(r"(\w+\.)?(_?exit|quit|abort|fail|die)|.*parser\.error")
+_EXCEPTION_CLASS = re.compile(r"_*[A-Z]+[a-z]\w*")
+_EXPECTED_TO_FAIL = {"xfail", "expectedFailure"}
 _EXPECTS = re.compile("suppress|raises|assertRaises.*")
 _KEEPS = re.compile("append|add|setdefault|insert")
 
@@ -33,12 +37,15 @@ def _names(node: ast.AST) -> set[str]:
 
 
 def _ends(statement: ast.AST) -> bool:
-    """`error` ends a program as argparse's, and not as a logger's."""
     call = statement.value if isinstance(statement, ast.Expr) else None
-    is_ending = isinstance(call, ast.Call) and _ENDS.fullmatch(_last_name(call.func))
-    return isinstance(statement, ast.Raise) or bool(
-        call and is_ending and "log" not in ast.unparse(call).partition("(")[0].lower()
+    return isinstance(statement, ast.Raise) or (
+        isinstance(call, ast.Call) and bool(_ENDS.fullmatch(ast.unparse(call.func)))
     )
+
+
+def _returns_a_status(node: ast.AST) -> bool:
+    value = node.value.value if isinstance(node, ast.Return) and isinstance(node.value, ast.Constant) else None
+    return type(value) is int and value != 0
 
 
 def _keeps(node: ast.AST, name: str) -> bool:
@@ -53,20 +60,20 @@ def _handling(handler: ast.ExceptHandler, *, is_specific: bool) -> str:
     goes_on = any(isinstance(node, ast.Return | ast.Continue | ast.Break) for node in inner)
     if any(map(_ends, handler.body)) and not goes_on:
         return "passes"
-    if any(map(_ends, inner)):
+    if any(_ends(node) or _returns_a_status(node) for node in inner):
         return "may-raise"
-    if not is_specific:
-        return "catches-all"
-    return "keeps" if handler.name and any(_keeps(node, handler.name) for node in inner) else "swallows"
+    if handler.name and any(_keeps(node, handler.name) for node in inner):
+        return "keeps"
+    return "swallows" if is_specific or not any(isinstance(node, ast.Call) for node in inner) else "catches-all"
 
 
-def _blocks_around(tree: ast.Module, line: int) -> list[ast.Try | ast.With]:
-    """Those that have the line in their body, within its own function; the innermost first."""
-    found: list[ast.Try | ast.With] = []
+def _blocks_around(tree: ast.Module, line: int) -> list[Block]:
+    """Those that have the line in their body, the innermost first, up to its own function."""
+    found: list[Block] = []
     node: ast.AST | None = tree
     while node:
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-            found = []
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            found = [node]
         if isinstance(node, ast.Try | ast.With) and node.body[0].lineno <= line <= (node.body[-1].end_lineno or 0):
             found.insert(0, node)
         inner = (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.stmt | ast.ExceptHandler))
@@ -74,27 +81,46 @@ def _blocks_around(tree: ast.Module, line: int) -> list[ast.Try | ast.With]:
     return found
 
 
-def _fate(blocks: list[ast.Try | ast.With], catchers: set[str]) -> str:
+def _expects_it(block: Block, catchers: set[str]) -> bool:
+    if isinstance(block, ast.With):
+        calls = (item.context_expr for item in block.items if isinstance(item.context_expr, ast.Call))
+        return any(
+            _EXPECTS.fullmatch(_last_name(call.func)) and _names(call) & (catchers | CATCH_ALLS) for call in calls
+        )
+    return not isinstance(block, ast.Try) and any(_names(each) & _EXPECTED_TO_FAIL for each in block.decorator_list)
+
+
+def _handler_for(block: Block, catchers: set[str]) -> tuple[ast.ExceptHandler, bool] | None:
+    """With whether it is specific. A variable, such as a tuple of classes, is taken to have the right one."""
+    for handler in block.handlers if isinstance(block, ast.Try) else ():
+        kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
+        caught = {_last_name(kind) if kind else "BaseException" for kind in kinds}
+        is_specific = bool(caught & catchers) or not all(
+            _EXCEPTION_CLASS.fullmatch(name) or name == "error" for name in caught
+        )
+        if is_specific or caught & CATCH_ALLS:
+            return handler, is_specific
+    return None
+
+
+def _fate(blocks: list[Block], catchers: set[str]) -> str:
+    fate = "passes"
     for block in blocks:
-        if isinstance(block, ast.With):
-            calls = (item.context_expr for item in block.items if isinstance(item.context_expr, ast.Call))
-            if any(
-                _EXPECTS.fullmatch(_last_name(call.func)) and _names(call) & (catchers | CATCH_ALLS) for call in calls
-            ):
-                return "swallows"
-            continue
-        for handler in block.handlers:
-            caught = _names(handler.type) if handler.type else CATCH_ALLS
-            if caught & (catchers | CATCH_ALLS):
-                if (handling := _handling(handler, is_specific=bool(caught & catchers))) != "passes":
-                    return handling
-                if any(
-                    isinstance(each, ast.Expr) or (isinstance(each, ast.Raise) and each.exc)
-                    for each in handler.body[-1:]
-                ):
-                    catchers = set()  # it goes on as another exception
-                break
-    return "passes"
+        if _expects_it(block, catchers):
+            return "swallows"
+        if found := _handler_for(block, catchers):
+            if (handling := _handling(found[0], is_specific=found[1])) != "passes":
+                return handling
+            last = found[0].body[-1]
+            if isinstance(last, ast.Raise) and isinstance(last.exc, ast.Call):
+                is_import_error = _last_name(last.exc.func) in ("ImportError", "ModuleNotFoundError")
+                catchers = (
+                    {_last_name(last.exc.func), *CATCHERS["import_error"]}
+                    if is_import_error
+                    else {_last_name(last.exc.func)}
+                )
+                fate = "becomes-import-error" if is_import_error else "may-raise"
+    return fate
 
 
 def guard(tree: ast.Module | None, path: str, line: int) -> events.Guard:

@@ -35,9 +35,10 @@ class _Inquirer:
         near = [each.opened for each in node.chain[:-1]] or [os.path.join(os.getcwd(), node.link.name)] * (
             not node.searched
         )
+        used = node.link.copy.path if node.link.copy else None
         folders = [*(place.folder for place in node.searched if place.folder), *self._failed.failure.search_path]
         copies = copies_of(self._shelf, os.path.basename(node.link.name), near, folders, self._loaded)
-        return tuple(copy for copy in copies if copy != node.link.copy and suits(copy.path))[:COPIES_KEPT]
+        return tuple(copy for copy in copies if copy.path != used and suits(copy.path))[:COPIES_KEPT]
 
     def _settle_on(self, node: Node, copies: tuple[events.Copy, ...] = ()) -> None:
         self.found.chain, self.found.copies = tuple(each.link for each in node.chain), copies

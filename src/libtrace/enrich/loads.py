@@ -79,7 +79,9 @@ class LoadEnricher:
             yield inquire(self._run, shelf, process, failed, is_thorough=is_thorough)
 
     def _of_failed_processes(self, shelf: Shelf) -> Iterator[events.Event]:
-        for process in (process for process in self._run.processes if process.has_failed):
+        for process in (
+            each for each in self._run.processes if each.has_failed or (each.parent and each.parent.has_failed)
+        ):
             for failed in [each for each in process.failed_loads if not is_mere_question(each)][-LAST_FAILURES_READ:]:
                 lines = {(frame.path, frame.line) for frame in failed.moment.python} - self._run.guards.keys()
                 known = self._run.inquiries.get((failed.name or "", failed.message))

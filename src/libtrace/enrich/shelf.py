@@ -37,7 +37,12 @@ class Shelf:
     def copy(self, path: str) -> Copy | None:
         if (needs := self.needs(path)) is None:
             return None
-        real, build_id = os.path.realpath(path), needs.build_id
+        real, folder = os.path.realpath(path), os.path.realpath(os.path.dirname(path))
         return Copy(
-            readable(real), self.packages.owner_of(real), needs.file_version, build_id, needs.unfit_for(self._system)
+            path=readable(real),
+            package=self.packages.owner_of(real),
+            file_version=needs.file_version,
+            build_id=needs.build_id,
+            folder=None if folder == os.path.dirname(real) else readable(folder),
+            unfit=needs.unfit_for(self._system),
         )

@@ -224,7 +224,9 @@ class Run:
             case events.FaultOutcome():
                 process.follow_fault(event)
             case events.Fault():
-                return process.add_fault(event)
+                crash = process.add_fault(event)
+                self._fail_load_by_fault(process, crash)
+                return crash
             case events.CallInFlight():
                 call = BlasCall(event, process.image.locate(event.function), process.image.moment(event))
                 process.calls.setdefault(event.tid, []).append(call)
@@ -269,6 +271,16 @@ class Run:
         failed = FailedLoad(name, failure_message(event), moment, event, directories, process.image, request)
         process.failed_loads.append(failed)
         return failed
+
+    @staticmethod
+    def _fail_load_by_fault(process: Process, crash: Crash) -> None:
+        """glibc maps a file that is cut short without a check, and faults on it."""
+        request, frames = process.image.last_request_of(crash.fault.tid), crash.moment.native
+        is_in_loader = bool(frames and frames[0].library and frames[0].library.role == "loader")
+        if crash.fault.signal == "SIGBUS" and is_in_loader and request and set(request.moment.native) & set(frames):
+            failure = events.OpenFailed(text="SIGBUS in the loader, as on a file that is cut short")
+            failed = FailedLoad(request.name, failure.message, crash.moment, failure, (), process.image, request)
+            process.failed_loads.append(failed)
 
     @staticmethod
     def _start_program(process: Process, event: events.Start) -> None:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from libtrace.events import PythonFrame
+from libtrace.events import UNKNOWN_OFFSETS, PythonFrame
 from libtrace.paths import file_name, folded
 
 _STANDARD_LIBRARY = re.compile(r"^<frozen |/lib(64)?/python3(\.\d+t?/(?!(site|dist)-packages/)|\d+t?\.zip/)")
@@ -82,7 +82,8 @@ class Location(NamedTuple):
 
     @property
     def offset(self) -> int | None:
-        return self.address - self.library.base if self.library else None
+        offset = self.address - self.library.base if self.library else UNKNOWN_OFFSETS
+        return offset if offset < UNKNOWN_OFFSETS else None
 
     @property
     def symbol_key(self) -> tuple[int, int] | None:

@@ -1,10 +1,15 @@
-"""What `why` and `diff` print."""
+"""What `why`, `diff` and `explain` print."""
 
 from libtrace.analysis.differences import Difference
 from libtrace.analysis.why import Account
 from libtrace.findings import Finding, Report
 from libtrace.render.text import Style, finding_lines, wrapped_row
 from libtrace.render.words import counted, printable
+
+UNRECOGNIZED = """libtrace found no crash that it knows in this text, and will not guess.
+It reads WinDbg, gdb, lldb, macOS crash reports, faulthandler, compute-sanitizer, CUDA errors and loader errors.
+To record the failure instead: libtrace run YOUR_COMMAND
+"""
 
 
 def render_accounts(accounts: list[Account], failures: list[Finding], report: Report, style: Style) -> str:
@@ -37,4 +42,13 @@ def render_differences(found: list[Difference], style: Style) -> str:
         ]
         for each in found
     )
+    return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+
+
+def render_explanation(report: Report, style: Style) -> str:
+    if not (report.findings and report.explained):
+        return UNRECOGNIZED
+    blocks = [[f"Read as: {', '.join(report.explained.formats)}."]]
+    blocks += [list(finding_lines(finding, report, style, frames=0)) for finding in report.findings]
+    blocks.append([printable(f"Next: {report.explained.next_command}")])
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"

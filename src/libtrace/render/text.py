@@ -88,7 +88,7 @@ def _failed_loads(report: Report) -> list[str]:
     if not (report.processes and report.processes[0].exit):
         return []
     broken = [each for each in report.findings if each.rule == "load-failure" and each.cause != "not-found"]
-    return [printable(f"It had gone on from a failed load: {each.message}.") for each in broken[-1:]]
+    return [printable(f"A load had failed, and may be the reason: {each.message}.") for each in broken[-1:]]
 
 
 def render_summary(report: Report, style: Style) -> str:

@@ -63,7 +63,9 @@ def _memory_access(run: Run, fatal: Crash) -> str:
     fault = fatal.fault
     if fatal.target is None:
         return "an access that the processor refused without an address: a wild pointer, or misaligned vector data"
-    verb = {"write": "a write to", "execute": "a jump to"}.get(fault.access or "", "a read of")
+    verb = {"write": "a write to", "execute": "a jump to"}.get(
+        fault.access or "", "a read of" if fault.access else "an access to"
+    )
     if fatal.target.address < NULL_PAGE_SIZE:
         return f"{verb} {fatal.target.address:#x}, through a null pointer"
     place = describe.exact_place(run, fatal.target) if fatal.target.library else f"{fatal.target.address:#x}"
@@ -119,7 +121,9 @@ def _recorded_crash(run: Run, process: Process, fatal: Crash, event: str) -> Fin
         return add_fault(finding, run, process, fatal, event="killed")
     culprit = _culprit(fatal)
     library = culprit.library if culprit else None
-    cause, message, words = _explanation(run, fatal, library.name if library else "code outside any library")
+    cause, message, words = _explanation(
+        run, fatal, library.name if library else "code outside any library" if culprit else "native code"
+    )
     finding = Finding(rule="crash", severity="error", message=message, cause=cause, access=fault.access)
     if words:
         finding.details.append(Detail("message" if cause == "abort" else "fault", words))

@@ -37,28 +37,32 @@ def python_line(run: Run, frame: PythonFrame) -> PythonLine:
     return PythonLine(path=frame.path, line=frame.line, function=frame.function, source=source)
 
 
+def _placed(library: Lifetime, location: Location) -> str:
+    return library.name if location.offset is None else f"{library.name}+{location.offset:#x}"
+
+
 def code(run: Run, location: Location) -> str:
     """`release in libjit.so`, or `libjit.so+0x1109` where no symbol covers it."""
     if location.library is None:
         return f"{location.address:#x}, outside any library"
     name = symbol_name(run, location)
-    return f"{name} in {location.library.name}" if name else f"{location.library.name}+{location.offset:#x}"
+    return f"{name} in {location.library.name}" if name else _placed(location.library, location)
 
 
 def exact_place(run: Run, location: Location) -> str:
     """`release (libjit.so+0x1109)`."""
     if location.library is None:
         return code(run, location)
-    place = f"{location.library.name}+{location.offset:#x}"
+    place = _placed(location.library, location)
     name = symbol_name(run, location)
-    return f"{name} ({place})" if name else f"{place}, which no symbol covers"
+    return f"{name} ({place})" if name else place + ", which no symbol covers" * (location.offset is not None)
 
 
 def _native_site(run: Run, location: Location) -> str | None:
     if location.library is None:
         return None
     name = symbol_name(run, location)
-    return f"{location.library.name}!{name}" if name else f"{location.library.name}+{location.offset:#x}"
+    return f"{location.library.name}!{name}" if name else _placed(location.library, location)
 
 
 def site(run: Run, moment: Moment | None) -> str | None:

@@ -1,5 +1,7 @@
 """Explains a failed load: its real cause, the evidence, and the fix."""
 
+import math
+
 from libtrace import events
 from libtrace.events import Copy, Link
 from libtrace.findings import Detail, Finding
@@ -102,8 +104,8 @@ class Explanation:
         self._add("found", f"{copy_words(copy)}{self._rule_words()}")
         better, is_foreign = self._copies("would do"), not (copy.unfit or "").startswith("no library")
         fix = f"Install {owner_name(copy)} {'in a build for this system, on x86-64' if is_foreign else 'again'}."
-        if better:
-            fix = self._drop_entry() or add_to_search(self._run, better)
+        if better and (is_foreign or not copy.package):
+            fix = self._other_copy_fix(copy, better)
         words = f"needs {self._last.name}, and the copy that was found is" if self._user else "is"
         self._say("wrong-architecture" if is_foreign else "other", f"{words} {copy.unfit}", fix)
 
@@ -124,25 +126,27 @@ class Explanation:
             self._linkage.mapped_as(self._last.name, self._failed.start_time) if self._last.rule == "loaded" else None
         )
 
-    def _drop_entry(self) -> str | None:
+    def _place_of_last(self) -> Place | None:
         earlier = self._earlier()
-        place = (
-            self._linkage.origin(earlier).found if earlier else Place(self._last.rule or "", self._last.folder or "")
-        )
-        if place and place.rule in (LIBRARY_PATH, "PATH", "LD_PRELOAD"):
-            return f"Remove {place.folder or self._last.name} from {place.rule}."
-        return None
+        return self._linkage.origin(earlier).found if earlier else Place(self._last.rule or "", self._last.folder or "")
+
+    def _turn_of(self, copy: Copy) -> float:
+        """In the search that the load makes by itself. The cache lists the system's folders."""
+        path = f"{copy.folder}/" if copy.folder else copy.path
+        return next((turn for turn, each in enumerate(self._inquiry.searched) if Place(*each).holds(path)), math.inf)
 
     def _other_copy_fix(self, used: Copy, better: Copy | None) -> str:
-        asked = self._inquiry.chain[0].copy or Copy(self._name)
+        asked, earlier, place = self._inquiry.chain[0].copy or Copy(self._name), self._earlier(), self._place_of_last()
+        upgrade = f"Upgrade {owner_name(used)}, or"
         if better is None:
-            user = owner_name(self._user or asked)
-            return f"Upgrade {owner_name(used)}, or install a build of {user} that is made for it."
-        earlier = self._earlier()
-        is_found_alone = self._run.is_windows or any(Place(*each).holds(better.path) for each in self._inquiry.searched)
-        if earlier and earlier.load and is_found_alone:
-            return self._drop_entry() or reorder(self._run, asked, self._linkage.chain(earlier)[-1])
-        return self._drop_entry() or add_to_search(self._run, better)
+            return f"{upgrade} install a build of {owner_name(self._user or asked)} that is made for it."
+        if place and place.rule in (LIBRARY_PATH, "PATH", "LD_PRELOAD") and self._turn_of(better) < math.inf:
+            return f"Remove {place.folder or self._last.name} from {place.rule}."
+        if earlier and earlier.load and (self._run.is_windows or self._turn_of(better) < self._turn_of(used)):
+            return reorder(self._run, asked, self._linkage.chain(earlier)[-1])
+        if not self._run.is_windows and place and place.rule.startswith(("the RPATH", BY_PATH)):
+            return f"{upgrade} start the program with LD_PRELOAD={better.path}; LD_LIBRARY_PATH would come too late."
+        return add_to_search(self._run, better)
 
     def _lacking(self) -> None:
         lacking = self._inquiry.lacking or self._symptom.symbol or self._symptom.version or "a function"

@@ -7,26 +7,35 @@ from libtrace.paths import file_name
 from libtrace.rules import describe
 
 _FOREIGN_INTERFACE = re.compile(r"[/\\](ctypes|cffi)[/\\]")
-PROBE_DEPTH = 2  # a catch-all this near the load is a probe's; one further out is a test runner's or a worker's
+PROBE_DEPTH = 2  # a catch-all this near the load is a probe's
+# These catch everything, only to report it or to raise it again in the parent.
+_RUNNER = re.compile(r"[/\\](_pytest|pluggy|unittest|multiprocessing|concurrent|loky|IPython)[/\\]")
 
 
 def _handling(run: Run, failed: FailedLoad) -> str:
     """One of a guard's words, for the whole stack; or `native`, where no exception need have been raised."""
     caller, frames = next(iter(failed.moment.native_callers), None), failed.moment.python
-    is_foreign_call = bool(frames and _FOREIGN_INTERFACE.search(frames[0].path))
-    if not (is_foreign_call or (frames and caller and describe.is_interpreter(caller))):
+    is_os_error = bool(frames and _FOREIGN_INTERFACE.search(frames[0].path))
+    if not (is_os_error or (frames and caller and describe.is_interpreter(caller))):
         return "native"
-    found, user_frames, depth = "passes", failed.moment.user_frames, 0
-    for frame in failed.moment.python:
+    found, user_frames = "passes", failed.moment.user_frames
+    for frame in frames:
         guard = run.guards.get((frame.path, frame.line))
-        fate = guard and (guard.os_error if is_foreign_call else guard.import_error)
-        depth += frame in user_frames
-        if fate == "catches-all":
-            return "swallows" if frame in user_frames and depth <= PROBE_DEPTH else found
-        if fate in ("swallows", "keeps"):
-            return fate
-        if fate == "may-raise" or (not fate and frame in user_frames):
-            found = "may-raise"
+        fate = guard and (guard.os_error if is_os_error else guard.import_error)
+        if frame.function == "importorskip":
+            return "swallows"
+        if _RUNNER.search(frame.path):
+            break
+        if fate in ("swallows", "keeps", "catches-all"):
+            return (
+                "keeps"
+                if fate == "catches-all" and frame not in user_frames[:PROBE_DEPTH]
+                else "swallows"
+                if fate == "catches-all"
+                else fate
+            )
+        is_os_error &= fate != "becomes-import-error"
+        found = "may-raise" if fate == "may-raise" else "keeps" if not fate and frame in user_frames else found
     return found
 
 
@@ -55,15 +64,23 @@ def _ended_there(process: Process, failed: FailedLoad) -> bool:
     return end is not None and bool(end) and end == failed.moment.python
 
 
+def _is_passed_to_parent(process: Process, failed: FailedLoad) -> bool:
+    is_worker = any(_RUNNER.search(frame.path) for frame in failed.moment.python)
+    return is_worker and process.parent is not None and process.parent.status == 1
+
+
 def was_fatal(run: Run, process: Process, failed: FailedLoad, cause: str) -> bool:
-    if not process.has_failed or _was_retried(failed):
-        return False
+    if (fault := process.fault_during(failed)) and fault is process.fatal_crash:
+        return True
     handling = _handling(run, failed)
-    if handling == "native":
-        is_last = not _went_on(process, failed) and not process.deadly_fault
-        return (_ended_there(process, failed) and not process.deadly_fault) or (is_last and cause != "not-found")
-    if process.deadly_fault or handling == "swallows":
+    if handling == "swallows" or _was_retried(failed) or process.deadly_fault not in (None, "SIGABRT"):
         return False
-    if handling == "passes":  # an exception ends only the thread that it is raised on
-        return failed.moment.thread == (process.main_thread or process.pid) or not _went_on(process, failed)
-    return process.status == 1 and not _went_on(process, failed)
+    if not process.has_failed:
+        return handling == "passes" and _is_passed_to_parent(process, failed)
+    if handling == "native":
+        return _ended_there(process, failed) or (
+            process.status == 1 and cause != "not-found" and not _went_on(process, failed)
+        )
+    if handling == "passes" and failed.moment.thread == (process.main_thread or process.pid):
+        return bool(process.status)  # on another thread, the exception ends only that
+    return bool(process.status == 1 if handling == "keeps" else process.status) and not _went_on(process, failed)

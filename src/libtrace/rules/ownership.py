@@ -63,7 +63,7 @@ def reorder(run: Run, later: Copy, earlier: Lifetime) -> str:
 
 
 def add_to_search(run: Run, copy: Copy) -> str:
-    folder = folder_of(run, copy.path)
+    folder = copy.folder or folder_of(run, copy.path)
     if run.is_windows:
         return f'Call os.add_dll_directory(r"{folder}") before the load; Python does not search PATH for a dependency.'
     return f"Put {folder} first in LD_LIBRARY_PATH before the program starts."

@@ -1,0 +1,37 @@
+import sys
+
+import click
+
+from libtrace.cli.output import style_for, write_document
+from libtrace.errors import LibtraceError
+
+LARGEST_LOG = 16 * 1024 * 1024
+
+
+def _read(path: str) -> bytes:
+    try:
+        with click.open_file(path, "rb") as stream:
+            content: bytes = stream.read(LARGEST_LOG + 1)
+    except OSError as error:
+        raise LibtraceError(f"cannot read {path}: {error.strerror}", remedy="Name a log, or - for stdin.") from None
+    if len(content) > LARGEST_LOG:
+        raise LibtraceError(f"{path} is larger than 16 MiB", remedy="Give the part around the first error.")
+    if content.lstrip().startswith(b'{"type":"trace"'):
+        raise LibtraceError(f"{path} is a trace, not a log", remedy="Read it with `libtrace report`.")
+    return content
+
+
+@click.command()
+@click.argument("log", metavar="LOG|-")
+@click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
+def explain(log: str, format_: str) -> None:
+    """Diagnose a pasted crash log: a debugger's stack, a CUDA error, or an import that failed."""
+    from libtrace.explanation import explain_log
+    from libtrace.privacy import readable
+    from libtrace.render.answers import render_explanation
+    from libtrace.render.json import render_json
+
+    report = explain_log(readable(log), _read(log))
+    write_document(
+        render_json(report) if format_ == "json" else render_explanation(report, style_for(sys.stdout)), None
+    )

@@ -1,0 +1,33 @@
+"""The command that would show what a log does not."""
+
+from libtrace.cuda import ASSERTION
+from libtrace.findings import Finding
+from libtrace.logs import Log
+from libtrace.logs.sightings import Sighting
+from libtrace.paths import shell_command, shortened
+
+PROGRAM = "YOUR_COMMAND"
+
+
+def _program(sighting: Sighting) -> list[str]:
+    outermost = next((each for each in reversed(sighting.python)), None)
+    is_script = outermost and outermost.function == "<module>" and outermost.path.endswith(".py")
+    return (
+        ["python", outermost.path]
+        if outermost and is_script and shortened(outermost.path, None) == outermost.path
+        else [PROGRAM]
+    )
+
+
+def next_command(finding: Finding, sighting: Sighting, log: Log) -> str:
+    if finding.rule == "gpu-arch-mismatch" and finding.path:
+        gpus = [word for major, minor in log.gpus for word in ("--gpu", f"{major}.{minor}")]
+        return shell_command(["libtrace", "inspect", *gpus, finding.path], sighting.platform)
+    if finding.cuda and finding.cuda.code == ASSERTION:
+        return "CUDA_VISIBLE_DEVICES= " + shell_command(_program(sighting), sighting.platform)
+    flags = ["--cuda"] * bool(finding.cuda) + ["--blas"] * (
+        finding.rule == "blas-crash" and sighting.platform != "win32"
+    )
+    if finding.rule == "use-after-unload" or (finding.rule == "crash" and finding.access == "execute"):
+        flags.append("--quarantine")
+    return shell_command(["libtrace", "run", *flags, *_program(sighting)], sighting.platform)

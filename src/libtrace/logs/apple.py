@@ -1,0 +1,84 @@
+"""macOS's crash reports: the `.ips` file, and the text that Console makes of it."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from libtrace.logs.sightings import Fault, Frame
+from libtrace.logs.stacks import HEX, number, runs_of
+
+_TEXT_FRAME = re.compile(rf"^(\d+)\s+(\S+)\s+({HEX}) (?:(?:{HEX}|\?\?\?) \+ (\d+)|(.+?) \+ \d+|\?\?\?)", re.MULTILINE)
+
+
+class _Frame(msgspec.Struct, rename="camel"):
+    image_index: int
+    image_offset: int
+    symbol: str | None = None
+
+
+class _Thread(msgspec.Struct):
+    frames: list[_Frame] = []
+
+
+class _Image(msgspec.Struct):
+    base: int = 0
+    name: str | None = None
+    path: str | None = None
+
+
+class _Report(msgspec.Struct, rename="camel"):
+    exception: dict[str, object]
+    threads: list[_Thread]
+    used_images: list[_Image]
+    faulting_thread: int = 0
+    asi: dict[str, list[str]] = {}
+
+
+def _fault(signal: str, subtype: str, said: list[str], frames: list[Frame]) -> Fault:
+    fault = Fault(format="macOS crash report", platform="darwin", signal=signal, native=frames)
+    if address := re.search(rf"KERN_(\w+) at ({HEX})", subtype):
+        fault.address, fault.is_unmapped = number(address[2]), address[1] == "INVALID_ADDRESS"
+        fault.access = "execute" if frames and frames[0].address == fault.address else None
+    fault.is_in_forked_child, fault.message = any("fork" in each for each in said), "; ".join(said) or None
+    return fault
+
+
+def _of_json(text: str) -> Iterator[Fault]:
+    for start in list(re.finditer(r"^\{", text, re.MULTILINE))[:20] if '"usedImages"' in text else ():
+        with contextlib.suppress(ValueError, IndexError, RecursionError):
+            report = msgspec.convert(json.JSONDecoder(strict=False).raw_decode(text, start.start())[0], _Report)
+            frames = []
+            for each in report.threads[report.faulting_thread].frames:
+                image = report.used_images[each.image_index]
+                module, address = image.path or image.name, image.base + each.image_offset
+                frames.append(
+                    Frame(
+                        module=module, symbol=each.symbol, offset=each.image_offset if module else None, address=address
+                    )
+                )
+            signal, subtype = (str(report.exception.get(key, "")) for key in ("signal", "subtype"))
+            yield _fault(signal, subtype, [line for lines in report.asi.values() for line in lines], frames)
+
+
+def _of_text(text: str) -> Iterator[Fault]:
+    kind, heading = re.search(r"Exception Type:\s+\w+ \((SIG[A-Z]+)", text), re.search(r"Thread \d+ Crashed", text)
+    if kind and heading:
+        frames = [
+            Frame(
+                module=None if module == "???" else module,
+                symbol=symbol,
+                offset=int(offset) if offset else None,
+                address=number(address),
+            )
+            for run in runs_of(_TEXT_FRAME.finditer(text, heading.end()))[:1]
+            for _, module, address, offset, symbol in map(re.Match.groups, run)
+        ]
+        said = re.search(r"Application Specific Information:\n((?:.+\n){1,4})", text)
+        yield _fault(kind[1], text[kind.end() : heading.start()], said[1].splitlines() if said else [], frames)
+
+
+def parse(text: str) -> Iterator[Fault]:
+    yield from list(_of_json(text)) or _of_text(text)

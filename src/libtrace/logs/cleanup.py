@@ -1,0 +1,104 @@
+"""Undoes what happens to a log on its way to a maintainer."""
+
+import codecs
+import html
+import itertools
+import json
+import re
+from collections.abc import Iterator
+
+SHORTEST_WRAP, USUAL_WIDTHS = 38, (72, 80, 100, 120, 132)
+LONGEST_LINE = 20_000
+_COLOUR = re.compile(r"(?:\x1b|\^\[|\\u001b|\\x1b|\\033|\u241b)\[[\d;?]*[A-Za-z]")
+_ESCAPE = re.compile(r'\\(?:u([0-9a-fA-F]{4})|(["\\/nrt]))')
+_BREAKING_TAG = re.compile(r"<br ?/?>|</?(?:p|pre|div|li|blockquote)(?: [^<>]*)?>", re.IGNORECASE)
+_INLINE_TAG = re.compile(r"</?(?:code|span|a|b|em|strong|font)(?: [\w-]+=[^<>]*)?>", re.IGNORECASE)
+_ENTITY = re.compile(r"&(?:lt|gt|amp|quot|nbsp|#\d+|#x[0-9a-fA-F]+);")
+_QUOTES = str.maketrans(
+    {"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'", "\xa0": " ", "\ufeff": "", "\0": ""}
+)
+_TIME = r"(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} +\d\d? )?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
+_SOURCE = r"\[(?:[Rr]ank|default) ?\d+\]:?|\[\d+,\d+\]<std\w+>:|\([\w.]+ pid=\d+[^)]*\)|\d{1,4}:(?= |$)|[\w.-]+-\d+ +\|"
+_PREFIX = re.compile(
+    rf"\s*(?:(?P<source>{_SOURCE})|>|\[{_TIME}\]|{_TIME}(?: \S+ \S+\[\d+\]:| std(?:err|out) F)?|\[ *\d+\.\d+\]|E  "
+    r"|\[?(?:INFO|ERROR|WARNING|DEBUG)\]?(?: -|:)?(?= ))"
+)
+# How a line of some format begins. Any other that follows a long line may be the rest of that.
+_START = re.compile(
+    r'(?:\* )?(?:frame|thread) #\d|#\d+\s|=====|\[bt\]|(?:Binary f|F)ile "|Traceback|Thread |Program |Current thread'
+    r"|\(\w+db\)|\w+(?:Error|Exception):|[A-Z][A-Z_]{5,}:|[\w.]+!\S|<Unloaded_|(?:\w\w )?[0-9a-f`]{16,17} [0-9a-f]{8}"
+    r"|\d+\s+\S+\s+0x|\S+\.cuh?:\d+:|Fatal |Stack |Extension modules"
+)
+
+
+def decode(content: bytes) -> str:
+    encoding: str = json.detect_encoding(content[:4].ljust(4, b" "))
+    if encoding.startswith("utf-8"):
+        try:
+            return content.decode(encoding)
+        except UnicodeDecodeError:
+            encoding = "cp1252"
+    return codecs.decode(content, encoding, errors="replace")
+
+
+def _unescaped(line: str) -> str:
+    """Only a line in which every backslash is one of JSON's: a Windows path may have \\n in it too."""
+    if re.search(r"\b[A-Za-z]:\\(?![\\n\"])", line) or "\\" in _ESCAPE.sub("", line):
+        return line
+    line = re.sub(r'^\s*\{.{0,200}?"(?:log|message|msg)": ?"(.*?)(?:\\n)?(?<!\\)"(?:,.*)?\}$', r"\1", line)
+    plain = {"n": "\n", "r": "", "t": "\t"}
+    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else plain.get(found[2], found[2]), line)
+
+
+def _without_markup(text: str) -> str:
+    if not (_ENTITY.search(text) or _BREAKING_TAG.search(text)):
+        return text
+    text = _INLINE_TAG.sub("", re.sub(f"(?i)(?:{_BREAKING_TAG.pattern})\\n?", "\n", text))
+    for _ in range(2):  # a page may have escaped it again
+        text = _ENTITY.sub(lambda found: html.unescape(found[0]), text)
+    return text
+
+
+def _without_prefixes(text: str) -> list[str]:
+    """The lines of ranks that wrote at the same time are put together again."""
+    by_source: dict[str, list[str]] = {}
+    source = ""
+    for line in text.translate(_QUOTES).splitlines():
+        at = 0
+        while found := _PREFIX.match(line, at):
+            at, source = found.end(), found["source"] or source
+        by_source.setdefault(source, []).append(line[at : at + LONGEST_LINE])
+    return [line for lines in by_source.values() for line in lines]
+
+
+def _unwrapped(lines: list[str], joint: str) -> str:
+    parts: list[str] = []
+    for before, line in zip(["", *lines], lines, strict=False):
+        is_rest = len(before.strip()) >= SHORTEST_WRAP and line.strip() and not _START.match(line.lstrip())
+        if is_rest and joint:
+            parts[-1:] = [parts[-1].rstrip(), joint + line.lstrip()]
+        else:
+            parts.append((" " * before.endswith(",") if is_rest else "\n") + line)
+    return "".join(parts)
+
+
+def _uncut(lines: list[str]) -> list[str]:
+    """A terminal cuts every long line at the same column, and then nothing need be guessed."""
+    width = max(map(len, lines), default=0)
+    if width < SHORTEST_WRAP or (width not in USUAL_WIDTHS and sum(len(line) == width for line in lines) < 3):
+        return []
+    ends = (
+        "" if len(line) == width and not _START.match(after.lstrip()) else "\n"
+        for line, after in itertools.pairwise([*lines, ""])
+    )
+    return ["".join(line + end for line, end in zip(lines, ends, strict=True))]
+
+
+def readings(text: str) -> Iterator[str]:
+    """Each way in which it may be meant, the likeliest first. Every line is stripped."""
+    text = _COLOUR.sub("", text)
+    unescaped = "\n".join(map(_unescaped, text.splitlines()))
+    for each in dict.fromkeys([unescaped, text]):
+        lines = _without_prefixes(_without_markup(each))
+        for reading in (*_uncut(lines), "\n".join(lines), _unwrapped(lines, ""), _unwrapped(lines, " ")):
+            yield "\n".join(line.strip()[:LONGEST_LINE] for line in reading.split("\n"))

@@ -1,0 +1,87 @@
+"""CUDA errors as frameworks print them: TensorRT, DGL, PyTorch and others; and failed assertions in kernels."""
+
+import re
+from collections.abc import Iterator
+
+from libtrace.cuda import ASSERTION, ERRORS, RENUMBERED, SHUT_DOWN, Capability
+from libtrace.logs.sightings import CudaError
+from libtrace.logs.stacks import cpp_trace, traceback_near
+
+LAUNCH_FAILURE = 719
+MOST_STACKS = 20
+GPUS = {"P100": 60, "V100": 70, "T4": 75, "RTX ?20\\d0": 75, "A100": 80, "RTX ?30\\d0": 86, "A10G?": 86, "A6000": 86}
+GPUS |= {"RTX ?40\\d0": 89, "L40?S?": 89, "H[12]00": 90, "B200": 100, "B300": 103, "RTX ?50\\d0": 120}
+_ASSERTION = re.compile(
+    r"(\S+\.(?:cu|cuh|h|hpp|py):\d+): (.*?): block: ?\[[\d, ]+\], thread: ?\[[\d, ]+\] Assertion [`'](.*?)[`'] failed"
+)
+_PHRASES = re.compile("|".join(f"(?P<e{code}>{kind.phrase})" for code, kind in ERRORS.items()), re.IGNORECASE)
+_NAMES = re.compile(
+    "|".join(rf"(?<![=!]= )\b(?P<e{code}>(?:cudaError|CUDA_ERROR_)(?:{kind.names}))\b" for code, kind in ERRORS.items())
+)
+_NUMBER = re.compile(
+    r"cuda (?:runtime )?(?:error|failure)(?: in [\w:~]+| code)?[:= ]*\(?(\d{1,3})\b(?![.:]\w)", re.IGNORECASE
+)
+_IS_ABOUT_CUDA = re.compile(
+    r"cuda\W{0,2}(?:runtime|driver|kernel launch|error|failure|out of memory|initialization)|cuda_?error|gpuassert",
+    re.IGNORECASE,
+)
+_CHECK = re.compile(r"(\S+\.(?:cu|cpp|cc|h))(?::(\d+)| \((\d+)\))")
+_OLD_CUDA = re.compile(r"libcudart\.so\.(?:[789]\.|10\.0)|cuda[-: v]*(?:[789]\.\d|10\.0)\b", re.IGNORECASE)
+
+
+def named_gpus(text: str) -> list[Capability]:
+    stated = re.findall(r"(?:compute|CUDA) capability (?:sm_)?(\d\d?)\.?(\d)\b", text)
+    known = [divmod(capability, 10) for name, capability in GPUS.items() if re.search(rf"\b{name}\b", text)]
+    return [(int(major), int(minor)) for major, minor in stated[:1]] or known
+
+
+def _code(line: str, *, is_old: bool) -> tuple[int, int | None] | None:
+    """Today's, and the old one if the line has that. Words are surer than a number."""
+    worded, numbered = _PHRASES.search(line) or _NAMES.search(line), _NUMBER.search(line)
+    stated = int(numbered[1]) if numbered else None
+    if worded and worded.lastgroup:
+        code = int(worded.lastgroup[1:])
+        return code, stated if stated != code else None
+    if stated is None or not stated:
+        return None
+    code = LAUNCH_FAILURE if is_old and stated == SHUT_DOWN else RENUMBERED.get(stated, stated)
+    return code, stated if code != stated else None
+
+
+def _assertions(text: str) -> Iterator[CudaError]:
+    for count, found in enumerate(_ASSERTION.finditer(text)):
+        error = CudaError(format="device-side assert", code=ASSERTION, position=found.start(), source=found[1])
+        error.report, error.kernel = (
+            f"assertion failed: {found[3]}",
+            None if found[2] in ("operator()", "unknown") else found[2],
+        )
+        error.python = traceback_near(text, found.start()) if not count else []
+        yield error
+
+
+def parse(text: str) -> Iterator[CudaError]:
+    yield from _assertions(text)
+    is_old, count = bool(_OLD_CUDA.search(text)), 0
+    for line in re.finditer(r"^(?!=====|Search for|frame #|\[bt\]).+", text, re.MULTILINE):
+        if not (_IS_ABOUT_CUDA.search(line[0]) and (codes := _code(line[0], is_old=is_old))):
+            continue
+        is_tensorrt = re.search(r"Cuda Error in|\[TRT\]|Cuda Runtime \(|TensorRT", line[0])
+        error = CudaError(
+            format="TensorRT" if is_tensorrt else "CUDA error message",
+            code=codes[0],
+            old_code=codes[1],
+            position=line.start(),
+        )
+        if check := _CHECK.search(line[0]):
+            error.source = f"{check[1].lstrip(chr(34))}:{check[2] or check[3]}"
+        if (count := count + 1) <= MOST_STACKS:
+            error.format, error.native = cpp_trace(text, line.start()) or (error.format, [])
+            error.python = traceback_near(text, line.start())
+        if (
+            error.code == SHUT_DOWN
+            and not _PHRASES.search(line[0])
+            and not _NAMES.search(line[0])
+            and not error.old_code
+        ):
+            error.likely.append("Before CUDA 10.1, a bare 4 meant that a kernel had failed, which is now 719.")
+        yield error

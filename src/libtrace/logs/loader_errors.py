@@ -1,0 +1,79 @@
+"""The ImportError or OSError that Python raises for a load that failed."""
+
+import re
+from collections.abc import Iterator
+
+from libtrace.logs.sightings import FailedLoad
+from libtrace.logs.stacks import traceback_before
+
+EXTENSION = "an extension module"
+WINDOWS_PHRASES = {
+    "specified module": 126,
+    "specified procedure": 127,
+    "not a valid Win32": 193,
+    "initialization routine": 1114,
+    "paging file": 1455,
+}
+_GLIBC = re.compile(
+    r"(?P<object>[^\s:'\"]+): (?:cannot open shared object file: No such file or directory"
+    r"|undefined symbol: [\w.$]+(?:, version [\w.]+)?"
+    r"|version [`'](?P<version>\S+)' not found \(required by (?P<user>[^)\n]+)\)"
+    r"|cannot allocate memory in static TLS block"
+    r"|wrong ELF class: \w+|invalid ELF header|file too short|cannot enable executable stack[\w ]*"
+    r"|symbol \S+ version \S+ not defined in file \S+)"
+)
+_DYLD = re.compile(
+    r"dlopen\(([^,\n]+), \w+\): .*(?:not loaded: \S|not found|no such file|architecture|not a mach-o|signature).*"
+    r"(?:\n(?:Referenced from|Reason|Expected in).*)*"
+)
+_IMPORT = re.compile(r"DLL load failed(?: while importing (\w+))?: (.*)")
+_LOADING = re.compile(r'\[WinError (\d+)\].*?Error loading "(.+?)" or one of its dependencies')
+_CTYPES = re.compile(r"Could not find module '(.+?)' \(or one of its dependencies\)")
+
+
+def _of_glibc(text: str, found: re.Match[str]) -> FailedLoad:
+    """The message names what was missing. For an import, that is never the module itself, which Python had found."""
+    line = text[text.rfind("\n", 0, found.start()) + 1 : found.start()]
+    message = re.sub("version '", "version `", found[0])
+    is_dependency = bool(re.search("ImportError|error was", line)) and "cannot open" in message
+    name = EXTENSION if is_dependency else found["user"] or found["object"]
+    failed = FailedLoad(format="loader error", name=name, message=message, is_there=is_dependency)
+    if "cannot open" in message:
+        failed.likely.append("glibc says the same of a file for another processor, and does not say who needed it.")
+    return failed
+
+
+def _failures(text: str) -> Iterator[tuple[int, FailedLoad]]:
+    yield from ((found.start(), _of_glibc(text, found)) for found in _GLIBC.finditer(text))
+    for found in _DYLD.finditer(text):
+        yield found.start(), FailedLoad(format="loader error", platform="darwin", name=found[1], message=found[0])
+    for found in _IMPORT.finditer(text):
+        code = next((code for phrase, code in WINDOWS_PHRASES.items() if phrase in found[2]), 0)
+        yield (
+            found.start(),
+            FailedLoad(
+                format="loader error",
+                platform="win32",
+                name=found[1] or EXTENSION,
+                code=code,
+                message=found[2],
+                is_there=True,
+            ),
+        )
+    for found in _LOADING.finditer(text):  # PyTorch has listed the folder
+        yield (
+            found.start(),
+            FailedLoad(format="loader error", platform="win32", name=found[2], code=int(found[1]), is_there=True),
+        )
+    for found in _CTYPES.finditer(text):
+        likely = ["It may be there, and lack a dependency: Windows says the same for both."]
+        yield found.start(), FailedLoad(format="loader error", platform="win32", name=found[1], code=126, likely=likely)
+
+
+def parse(text: str) -> Iterator[FailedLoad]:
+    seen = set()
+    for position, failed in _failures(text):
+        if (failed.name, failed.message) not in seen:
+            seen.add((failed.name, failed.message))
+            failed.python = traceback_before(text, position)
+            yield failed

@@ -1,0 +1,70 @@
+"""WinDbg and cdb: `k`, and `!analyze -v`."""
+
+import re
+from collections.abc import Iterator
+
+from libtrace.logs.sightings import Fault, Frame
+from libtrace.logs.stacks import number
+
+LONGEST_FUNCTION = 0x1000  # an offset past this is from some earlier export
+_FRAME = re.compile(
+    r"""(?:(?:[0-9a-f]{2,3}|[0-9a-f`]{8,17}|\(Inline(?:\ Function)?\)|[-`]+|:)\s+)*
+    (?:<Unloaded_(?P<unloaded>[^>]+)>|(?P<module>[\w.-]+)(?:!(?P<symbol>[^\n]+?))?)
+    (?:\+0x(?P<offset>[0-9a-f`]+)(?![^\[]*>\+0x)|(?(symbol)(?:\ \[.*)?$|(?!)))""",
+    re.VERBOSE,
+)
+_SIGNS = re.compile(r"<Unloaded_|STACK_TEXT|Call Site|ChildEBP|- code [0-9a-f]{8}|FAILURE_BUCKET_ID")
+_CODE = re.compile(
+    r"(?:- code |ExceptionCode: |EXCEPTION_CODE(?:_STR)?: +(?:\(NTSTATUS\) 0x)?|BUCKET_ID: +\S*?_)([ce][0-9a-f]{7})"
+)
+_ACCESS = re.compile(r"Attempt to (read|write|execute)\D*?address ([0-9a-f`]{8,17})")
+_WRONG_SYMBOLS = re.compile("WRONG_SYMBOLS|Defaulted to export symbols|symbols are WRONG|frames may be wrong")
+_SYSTEM = ("ntdll", "kernel32", "kernelbase", "ucrtbase", "msvcrt")
+# These names are exports, so they are right without symbols.
+_TELLING = re.compile("FreeLibrary|LdrUnloadDll|LdrShutdownProcess|ExitProcess|onexit|abort|exit")
+
+
+def _stack(text: str) -> list[re.Match[str]]:
+    """The longest: a fault's own place is also printed alone."""
+    runs: list[list[re.Match[str]]] = [[]]
+    for line in text.split("\n"):
+        if found := _FRAME.match(line):
+            runs[-1].append(found)
+        elif re.match(r"[A-Z_]{6,}:|\d+:\d+>|.*(Call Site|ChildEBP)", line):
+            runs.append([])
+    return max(runs, key=lambda run: (any(each["unloaded"] for each in run[:1]), len(run)))
+
+
+def _module_name(module: str, text: str) -> str:
+    """WinDbg leaves out the extension."""
+    named = re.search(rf"\b{re.escape(module)}\.(dll|pyd|exe)\b", text, re.IGNORECASE)
+    return named[0] if named else f"{module}.dll" if module.lower() in _SYSTEM else module
+
+
+def parse(text: str) -> Iterator[Fault]:
+    if not (_SIGNS.search(text) and (stack := _stack(text))):
+        return
+    code, access = _CODE.search(text), _ACCESS.search(text)
+    if not code and not stack[0]["unloaded"]:
+        return
+    fault = Fault(format="WinDbg", platform="win32", code=number(code[1]) if code else 0xC0000005)
+    fault.access, fault.address = (access[1], number(access[2])) if access else (None, None)
+    are_all_wrong, names = (
+        bool(_WRONG_SYMBOLS.search(text)),
+        {each: _module_name(each, text) for each in {found["module"] or "" for found in stack}},
+    )
+    for found in stack:
+        symbol, offset = found["symbol"], number(found["offset"])
+        is_wrong = symbol and (are_all_wrong or (offset or 0) > LONGEST_FUNCTION) and not _TELLING.search(symbol)
+        if is_wrong and found["module"].lower() not in _SYSTEM:
+            fault.unreliable.append(f"{found['module']}!{symbol}")
+        module = found["unloaded"] or names[found["module"]]
+        fault.native.append(
+            Frame(
+                module=module,
+                symbol=None if is_wrong else symbol,
+                offset=None if symbol else offset,
+                is_unloaded=bool(found["unloaded"]),
+            )
+        )
+    yield fault

@@ -1,0 +1,215 @@
+"""`explain`, on fresh logs of real tools and on written ones."""
+
+import html
+import json
+import os
+import shutil
+import sys
+import textwrap
+
+import pytest
+import written_logs
+from environments import details, moved, named
+from lab import KERNEL, ROOT
+from runtime_files import need
+
+from libtrace.explanation import explain_log
+
+VERDICTS = {
+    "WINDBG": ("use-after-unload", None, "jit64.dll"),
+    "LLDB_ON_A_MAC": ("blas-crash", "fault", "libBLAS.dylib"),
+    "IPS": ("fork-after-threads", "crash", "libBLAS.dylib"),
+    "CONSOLE": ("fork-after-threads", "objc-abort", "libobjc.A.dylib"),
+    "MEMCHECK": ("cuda-error", "sticky", "libdetect.so"),
+    "DGL": ("gpu-arch-mismatch", "launched", "libdgl.so"),
+    "PYTORCH": ("cuda-error", "sticky", "libtorch_cuda.so"),
+    "UNCAUGHT": ("crash", "abort", "libsampler.so"),
+    "WINDOWS_IMPORT": ("load-failure", "missing-dependency", "_ops"),
+    "MAC_IMPORT": ("load-failure", "missing-dependency", "_ops.so"),
+}
+
+
+def each_line(change):
+    return lambda text: "\n".join(map(change, text.splitlines())).encode()
+
+
+WAYS = {
+    "plain": str.encode,
+    "prose": lambda text: f"Hi, since the upgrade we see this:\n```{text}```\nAny idea? Thanks".encode(),
+    "twice": lambda text: (text + "\n" + text).encode(),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-bare": lambda text: text.encode("utf-16-le"),
+    "quoted": each_line(lambda line: f"> > {line}"),
+    "coloured": each_line(lambda line: f"\x1b[1;31m{line[:9]}\x1b[0m{line[9:]}"),
+    "times": each_line(lambda line: f"2026-03-01T10:00:00.123Z {line}"),
+    "ranks": each_line(lambda line: f"[rank0]: {line}\n[rank1]: step 5 done"),
+    "json": lambda text: json.dumps({"id": 7, "body": f"It fails:\n{text}"}).encode(),
+    "json-lines": each_line(lambda line: json.dumps({"log": line + "\n", "stream": "stderr"})),
+    "html": lambda text: f"<p>It fails:</p><pre><code>{html.escape(text)}</code></pre>".encode(),
+    "cut-at-80": each_line(lambda line: "\n".join(line[at : at + 80] for at in range(0, len(line), 80))),
+    "folded": each_line(lambda line: textwrap.fill(line, 100, break_long_words=False, break_on_hyphens=False)),
+}
+
+
+def explained(text):
+    report = explain_log("log", text if isinstance(text, bytes) else text.encode())
+    [finding] = report.findings
+    return finding, report.explained.next_command
+
+
+@pytest.mark.parametrize("name", VERDICTS)
+def test_written_log_however_it_comes(name):
+    found = {}
+    for way, spoil in WAYS.items():
+        report = explain_log("log", spoil(getattr(written_logs, name)))
+        found[way] = [(each.rule, each.cause, each.library) for each in report.findings]
+    assert found == {way: [VERDICTS[name]] for way in WAYS}
+
+
+def test_windbg():
+    finding, command = explained(written_logs.WINDBG)
+    assert (finding.offset, finding.handler.symbol, command) == (
+        0x1234,
+        "Cache<int>::~Cache<int>",
+        "libtrace run --quarantine YOUR_COMMAND",
+    )
+    assert ("FreeLibrary" in details(finding)["during"], "engine!engine_version" in details(finding)["unreliable"]) == (
+        True,
+        True,
+    )
+    assert (finding.caller.symbol, finding.caller.offset, finding.address) == (None, None, None)
+
+
+def test_blas_keeps_what_is_likely_apart():
+    finding, _ = explained(written_logs.LLDB_ON_A_MAC)
+    assert (finding.symbol, finding.address, details(finding)["your code"]) == (
+        "cblas_sgemm",
+        0x12C400000,
+        "Scorer::forward in ranker",
+    )
+    assert (["too short" in each for each in finding.likely], finding.native_stack[0].address) == ([True], 0x190001000)
+
+
+def test_cuda_logs():
+    finding, _ = explained(written_logs.MEMCHECK)
+    assert (finding.cuda.code, finding.cuda.old_code, finding.cuda.kernels) == (700, 77, ["decode_boxes"])
+    assert details(finding)["your code"] == "detect in libdetect.so"
+    finding, command = explained(written_logs.PYTORCH)
+    assert (finding.cuda.code, finding.cuda.source.endswith("Loss.cu:250"), finding.cuda.echoes) == (710, True, 3)
+    assert command == "CUDA_VISIBLE_DEVICES= python /job/train.py"
+    finding, command = explained(written_logs.DGL)
+    assert ('LIST="8.6"' in finding.fix, command) == (
+        True,
+        "libtrace inspect --gpu 8.6 /env/site-packages/dgl/libdgl.so",
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("RuntimeError: cuda runtime error (59) : device-side assert triggered at THCTensor.cu:26", 710),
+        ("CUDA 9.0\nengine.cpp (9) - Cuda Error in execute: 4", 719),
+        ("CUDA error: driver shutting down", 4),
+        ("[E] [TRT] 1: Error Code 1: Cuda Runtime (an illegal memory access was encountered)", 700),
+        ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB", 2),
+        ("failed call to cuInit: CUDA_ERROR_NO_DEVICE", 100),
+    ],
+)
+def test_cuda_message(text, code):
+    assert explained(text)[0].cuda.code == code
+
+
+def debugged(lab, debugger, sample):
+    if not shutil.which(debugger):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"install {debugger}")
+    shutil.copytree(ROOT / "samples", lab.folder / "samples", ignore=shutil.ignore_patterns("build"))
+    steps = {
+        "gdb": ["-nx", "-batch", "-iex", "set debuginfod enabled off", "-ex", "run", "-ex", "bt 60", "--args"],
+        "lldb": [
+            "-x",
+            "-b",
+            "-O",
+            "settings set target.preload-symbols false",
+            "-o",
+            "run",
+            "-k",
+            "bt 60",
+            "-k",
+            "kill",
+            "-k",
+            "quit",
+            "--",
+        ],
+    }
+    environment = {**os.environ, "DEBUGINFOD_URLS": "", "OPENBLAS_NUM_THREADS": "1"}
+    done = lab.run(debugger, *steps[debugger], sys.executable, f"samples/{sample}/train.py", env=environment)
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
+@pytest.mark.parametrize(
+    ("sample", "rule", "cause", "library"),
+    [
+        ("stack_overflow", "crash", "stack-overflow", "libwalker.so"),
+        ("short_operand", "blas-crash", "fault", "libscipy_openblas"),
+    ],
+)
+def test_fresh_log_of_a_debugger(lab, debugger, sample, rule, cause, library):
+    need("numpy")
+    log = debugged(lab, debugger, sample)
+    for spoil in (WAYS["plain"], WAYS["quoted"], WAYS["cut-at-80"]):
+        finding, _ = explained(spoil(log))
+        assert (finding.rule, finding.cause, finding.library.startswith(library)) == (rule, cause, True), log
+
+
+@pytest.mark.parametrize("debugger", ["gdb", "lldb"])
+def test_debugger_does_not_show_an_unload_so_that_is_only_likely(lab, debugger):
+    finding, command = explained(debugged(lab, debugger, "static_destructor"))
+    assert (finding.rule, finding.library, "unloaded" in finding.likely[0]) == ("crash", "libengine.so", True)
+    assert "--quarantine" in command
+
+
+def test_fresh_log_of_faulthandler(lab):
+    lab.script("def peek(): ctypes.string_at(8)\nthreading.Thread(target=time.sleep, args=[9]).start(); peek()")
+    log = lab.run(sys.executable, "-X", "faulthandler", "main.py").stderr
+    text = lab.libtrace("explain", "-", input=log).stdout
+    assert ("error[crash]: SIGSEGV in native code" in text, "main.py:2 in peek" in text) == (True, True)
+    assert text.endswith(f"Next: libtrace run python {lab.folder}/main.py\n")
+
+
+def test_native_stack_of_a_newer_faulthandler(lab):
+    pythons = [path for path in os.environ.get("LIBTRACE_TEST_PYTHONS", "").split(":") if "3.14/" in path]
+    python = pythons[0] if pythons else shutil.which("python3.14") or pytest.skip("install Python 3.14")
+    lab.library("peek", "int peek(int *cell) { return *cell; }")
+    finding, _ = explained(lab.run(python, "-X", "faulthandler", lab.script('load("./libpeek.so").peek(None)')).stderr)
+    assert (finding.library, finding.symbol, finding.python_stack[0].function) == ("libpeek.so", "peek", "<module>")
+
+
+@pytest.mark.parametrize("cause", ["missing-dependency", "undefined-symbol"])
+def test_fresh_import_error(lab, cause):
+    needs = [moved(named(lab, "kernel", KERNEL), "vendor")] * (cause == "missing-dependency")
+    named(lab, "user", "int scale(int); int use(void) { return scale(1); }", *needs).rename(lab.folder / "user.so")
+    finding, _ = explained(lab.run(sys.executable, lab.script("import user")).stderr)
+    assert (finding.rule, finding.cause, finding.severity) == ("load-failure", cause, "error")
+    assert ("libkernel.so" if needs else "scale") in finding.message
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "We ran out of memory on CUDA 12, and it is a segfault, I think. Error 77!",
+        'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\nValueError: invalid argument',
+        "Program received signal SIGINT, Interrupt.\n#0  0x00007f00 in poll () from /lib/libc.so.6",
+        "\0\x01\xff" * 1000,
+    ],
+)
+def test_text_that_is_no_crash_gets_no_guess(lab, text):
+    done = lab.libtrace("explain", "-", input=text)
+    assert (done.returncode, done.stdout.startswith("libtrace found no crash")) == (0, True)
+    report = json.loads(lab.libtrace("explain", "--format", "json", "-", input=text).stdout)
+    assert (report["findings"], report["processes"], report["explained"]["formats"]) == ([], [], [])
+
+
+def test_missing_file_and_a_trace(lab, crashed):
+    assert [lab.libtrace("explain", path).returncode for path in ("gone.txt", crashed.trace)] == [2, 2]
