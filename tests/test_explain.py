@@ -213,3 +213,8 @@ def test_text_that_is_no_crash_gets_no_guess(lab, text):
 
 def test_missing_file_and_a_trace(lab, crashed):
     assert [lab.libtrace("explain", path).returncode for path in ("gone.txt", crashed.trace)] == [2, 2]
+
+
+def test_long_words_and_many_repeats():
+    finding, _ = explained(("x" * 15000 + "\n") * 50 + written_logs.MEMCHECK * 1000)
+    assert (finding.cuda.kernels, finding.cuda.echoes) == (["decode_boxes"], 1999)

@@ -49,7 +49,7 @@ def _fault(signal: str, subtype: str, said: list[str], frames: list[Frame]) -> F
 def _of_json(text: str) -> Iterator[Fault]:
     for start in list(re.finditer(r"^\{", text, re.MULTILINE))[:20] if '"usedImages"' in text else ():
         with contextlib.suppress(ValueError, IndexError, RecursionError):
-            report = msgspec.convert(json.JSONDecoder(strict=False).raw_decode(text, start.start())[0], _Report)
+            report = msgspec.convert(json.JSONDecoder().raw_decode(text, start.start())[0], _Report)
             frames = []
             for each in report.threads[report.faulting_thread].frames:
                 image = report.used_images[each.image_index]

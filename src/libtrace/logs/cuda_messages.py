@@ -8,11 +8,11 @@ from libtrace.logs.sightings import CudaError
 from libtrace.logs.stacks import cpp_trace, traceback_near
 
 LAUNCH_FAILURE = 719
-MOST_STACKS = 20
 GPUS = {"P100": 60, "V100": 70, "T4": 75, "RTX ?20\\d0": 75, "A100": 80, "RTX ?30\\d0": 86, "A10G?": 86, "A6000": 86}
 GPUS |= {"RTX ?40\\d0": 89, "L40?S?": 89, "H[12]00": 90, "B200": 100, "B300": 103, "RTX ?50\\d0": 120}
 _ASSERTION = re.compile(
-    r"(\S+\.(?:cu|cuh|h|hpp|py):\d+): (.*?): block: ?\[[\d, ]+\], thread: ?\[[\d, ]+\] Assertion [`'](.*?)[`'] failed"
+    r"(?<!\S)(\S+\.(?:cu|cuh|h|hpp|py):\d+): (.*?): block:"
+    r" ?\[[\d, ]+\], thread: ?\[[\d, ]+\] Assertion [`'](.*?)[`'] failed"
 )
 _PHRASES = re.compile("|".join(f"(?P<e{code}>{kind.phrase})" for code, kind in ERRORS.items()), re.IGNORECASE)
 _NAMES = re.compile(
@@ -22,10 +22,9 @@ _NUMBER = re.compile(
     r"cuda (?:runtime )?(?:error|failure)(?: in [\w:~]+| code)?[:= ]*\(?(\d{1,3})\b(?![.:]\w)", re.IGNORECASE
 )
 _IS_ABOUT_CUDA = re.compile(
-    r"cuda\W{0,2}(?:runtime|driver|kernel launch|error|failure|out of memory|initialization)|cuda_?error|gpuassert",
-    re.IGNORECASE,
+    r"cuda\W{0,2}(?:runtime|driver|kernel launch|error|failure|out of memory|initialization)|cuda_?error|gpuassert"
 )
-_CHECK = re.compile(r"(\S+\.(?:cu|cpp|cc|h))(?::(\d+)| \((\d+)\))")
+_CHECK = re.compile(r"(?<!\S)(\S+\.(?:cu|cpp|cc|h))(?::(\d+)| \((\d+)\))")
 _OLD_CUDA = re.compile(r"libcudart\.so\.(?:[789]\.|10\.0)|cuda[-: v]*(?:[789]\.\d|10\.0)\b", re.IGNORECASE)
 
 
@@ -49,7 +48,7 @@ def _code(line: str, *, is_old: bool) -> tuple[int, int | None] | None:
 
 
 def _assertions(text: str) -> Iterator[CudaError]:
-    for count, found in enumerate(_ASSERTION.finditer(text)):
+    for count, found in enumerate(_ASSERTION.finditer(text) if "Assertion" in text else ()):
         error = CudaError(format="device-side assert", code=ASSERTION, position=found.start(), source=found[1])
         error.report, error.kernel = (
             f"assertion failed: {found[3]}",
@@ -61,9 +60,9 @@ def _assertions(text: str) -> Iterator[CudaError]:
 
 def parse(text: str) -> Iterator[CudaError]:
     yield from _assertions(text)
-    is_old, count = bool(_OLD_CUDA.search(text)), 0
+    is_old, seen = bool(_OLD_CUDA.search(text)), set()
     for line in re.finditer(r"^(?!=====|Search for|frame #|\[bt\]).+", text, re.MULTILINE):
-        if not (_IS_ABOUT_CUDA.search(line[0]) and (codes := _code(line[0], is_old=is_old))):
+        if not (_IS_ABOUT_CUDA.search(line[0].lower()) and (codes := _code(line[0], is_old=is_old))):
             continue
         is_tensorrt = re.search(r"Cuda Error in|\[TRT\]|Cuda Runtime \(|TensorRT", line[0])
         error = CudaError(
@@ -74,7 +73,8 @@ def parse(text: str) -> Iterator[CudaError]:
         )
         if check := _CHECK.search(line[0]):
             error.source = f"{check[1].lstrip(chr(34))}:{check[2] or check[3]}"
-        if (count := count + 1) <= MOST_STACKS:
+        if error.code not in seen:  # an echo is only counted
+            seen.add(error.code)
             error.format, error.native = cpp_trace(text, line.start()) or (error.format, [])
             error.python = traceback_near(text, line.start())
         if (

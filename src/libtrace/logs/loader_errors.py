@@ -15,7 +15,7 @@ WINDOWS_PHRASES = {
     "paging file": 1455,
 }
 _GLIBC = re.compile(
-    r"(?P<object>[^\s:'\"]+): (?:cannot open shared object file: No such file or directory"
+    r"(?<![^\s:'\"])(?P<object>[^\s:'\"]+): (?:cannot open shared object file: No such file or directory"
     r"|undefined symbol: [\w.$]+(?:, version [\w.]+)?"
     r"|version [`'](?P<version>\S+)' not found \(required by (?P<user>[^)\n]+)\)"
     r"|cannot allocate memory in static TLS block"

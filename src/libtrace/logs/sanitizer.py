@@ -34,7 +34,7 @@ def _add_frames(error: CudaError, block: str) -> None:
 
 
 def parse(text: str) -> Iterator[CudaError]:
-    headings = list(_HEADING.finditer(text))
+    headings, seen = list(_HEADING.finditer(text)), set()
     for heading, following in zip(headings, [*headings[1:], None], strict=False):
         block = re.sub(
             r"^=+ *", "", text[heading.start() : following.start() if following else None], flags=re.MULTILINE
@@ -49,5 +49,7 @@ def parse(text: str) -> Iterator[CudaError]:
             error.report = "; ".join([heading["access"], *places])
         elif call := re.search(r"API call to (\w+)", block):
             error.call = call[1]
-        _add_frames(error, block)
+        if error.code not in seen:  # there may be one for each thread
+            seen.add(error.code)
+            _add_frames(error, block)
         yield error
