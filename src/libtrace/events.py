@@ -57,6 +57,7 @@ class Header(Event, tag="trace", kw_only=True):
     platform: str | None = None
     host: str | None = None
     started: str | None = None
+    epoch: float | None = None  # when `t` was 0, in seconds by that host's clock
     command: tuple[str, ...] = ()
     cwd: str | None = None
     attached: bool = False  # the command was running already

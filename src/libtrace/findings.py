@@ -81,6 +81,7 @@ class Finding(Struct, kw_only=True):
     message: str
     fix: str | None = None
     processes: list[str] = []
+    ranks: list[int] = []
     library: str | None = None
     path: str | None = None
     symbol: str | None = None
@@ -107,6 +108,11 @@ class Finding(Struct, kw_only=True):
     python_stack: list[PythonLine] = []
 
 
+class Stacks(Struct, kw_only=True):
+    native_stack: list[NativeFrame]
+    python_stack: list[PythonLine]
+
+
 class Library(Struct, kw_only=True):
     """One lifetime of a library in a process."""
 
@@ -126,6 +132,8 @@ class Library(Struct, kw_only=True):
     package_manager: str | None = None  # pip, conda or dpkg
     file_version: str | None = None  # of a DLL
     is_cuda: bool = False  # one of NVIDIA's
+    load_stacks: Stacks | None = None  # these two are only for the page
+    unload_stacks: Stacks | None = None
     load_duration: float | None = None  # for one that was asked for: with its dependencies and its constructors
     load_source: str | None = None  # for a slow load: the innermost line of Python that led to it
 
@@ -247,6 +255,7 @@ class Run(Struct, kw_only=True):
     damaged_records: int
     processes: list[str]
     survivors: list[str]
+    epoch: float | None = None  # its start, in seconds by its own host's clock
     attached: bool = False
     quarantine: bool = False
     timed_out: bool = False
@@ -291,6 +300,16 @@ class Inspected(Struct, kw_only=True):
     unreadable: dict[str, str] = {}  # why, by path
 
 
+class Job(Struct, kw_only=True):
+    """How the ranks of one job ended."""
+
+    ranks: list[int]
+    first_failed: list[int]  # several, where nothing tells them apart
+    first_process: str | None
+    failed_later: list[int]
+    killed: list[int]  # from outside, as a launcher ends the others
+
+
 class Explained(Struct, kw_only=True):
     """What `explain` made of a log."""
 
@@ -307,4 +326,5 @@ class Report(Struct, kw_only=True):
     runs: list[Run]
     inspected: list[Inspected] = []
     gpus: list[str] = []  # the compute capabilities that `inspect` has checked against
+    job: Job | None = None
     explained: Explained | None = None

@@ -2,11 +2,12 @@
 
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from libtrace import findings
-from libtrace.analysis.processes import describe_process, describe_run
+from libtrace.analysis.jobs import add_job
+from libtrace.analysis.processes import describe_process, describe_run, ranks_in
 from libtrace.enrich.enricher import Enricher
 from libtrace.enrich.files import LibraryFiles
 from libtrace.model import Run
@@ -26,11 +27,21 @@ def load_run(path: Path) -> Run:
     return run
 
 
-def analyze_paths(paths: Iterable[str | os.PathLike[str]]) -> findings.Report:
-    return analyze_runs(load_run(path) for path in find_traces(paths))
+def analyze_paths(
+    paths: Iterable[str | os.PathLike[str]], *, with_stacks: bool = False, advance: Callable[[float], object] = float
+) -> findings.Report:
+    """`advance` is told what share of the work is done."""
+    traces = find_traces(paths)
+
+    def runs() -> Iterator[Run]:
+        for done, path in enumerate(traces, 1):
+            yield load_run(path)
+            advance(done / len(traces))
+
+    return analyze_runs(runs(), with_stacks=with_stacks)
 
 
-def analyze_runs(runs: Iterable[Run]) -> findings.Report:
+def analyze_runs(runs: Iterable[Run], *, with_stacks: bool = False) -> findings.Report:
     report = findings.Report(complete=True, processes=[], findings=[], runs=[])
     ids: set[str] = set()
     for run in runs:
@@ -39,13 +50,17 @@ def analyze_runs(runs: Iterable[Run]) -> findings.Report:
             candidates = (f"{process.pid}-{n}" if n > 1 else str(process.pid) for n in itertools.count(1))
             process.id = next(candidate for candidate in candidates if candidate not in ids)
             ids.add(process.id)
-        report.processes += [describe_process(run, process) for process in run.processes]
+        ranks = ranks_in(run)
+        report.processes += [
+            describe_process(run, process, ranks.get(process), with_stacks=with_stacks) for process in run.processes
+        ]
         report.runs.append(describe_run(run))
         report.findings += _most_specific(finding for rule in RULES for finding in rule(run))
+    report.findings = _merged(report.findings)
+    add_job(report)
     report.complete = all(run.complete for run in report.runs)
-    report.findings = sorted(
-        _merged(report.findings), key=lambda f: (findings.SEVERITIES.index(f.severity), f.time or 0)
-    )
+    first = report.job.first_process if report.job else None
+    report.findings.sort(key=lambda f: (findings.SEVERITIES.index(f.severity), first not in f.processes, f.time or 0))
     return report
 
 

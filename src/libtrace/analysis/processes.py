@@ -6,15 +6,39 @@ from libtrace import findings
 from libtrace.analysis.shutdown import shutdown_order
 from libtrace.analysis.threads import describe_runtimes, describe_threads
 from libtrace.cuda import is_cuda_library
-from libtrace.model import FailedLoad, Lifetime, Process, Run
-from libtrace.rules.describe import seconds, site
+from libtrace.model import FailedLoad, Lifetime, Moment, Process, Run
+from libtrace.ranks import is_launcher, rank_setting
+from libtrace.rules.describe import native_frame, python_line, seconds, site
 
 
 def _optional_seconds(time: int | None) -> float | None:
     return None if time is None else seconds(time)
 
 
-def _library(run: Run, library: Lifetime) -> findings.Library:
+def _stacks(run: Run, moment: Moment | None) -> findings.Stacks | None:
+    return moment and findings.Stacks(
+        native_stack=[native_frame(run, frame) for frame in moment.native],
+        python_stack=[python_line(run, frame) for frame in moment.python],
+    )
+
+
+def ranks_in(run: Run) -> dict[Process, int]:
+    """A launcher may have had a rank from another launcher, and then gives its children their own."""
+    settings = {
+        process: rank_setting(next((each.environment for each in reversed(process.images) if each.environment), {}))
+        for process in run.processes
+    }
+    launchers = {
+        each.parent for each in run.processes if each.parent and settings[each] not in (None, settings.get(each.parent))
+    }
+    return {
+        process: setting[1]
+        for process, setting in settings.items()
+        if setting and process not in launchers and not is_launcher(process.argv)
+    }
+
+
+def _library(run: Run, library: Lifetime, *, with_stacks: bool) -> findings.Library:
     facts, frames = run.facts_of(library), library.load.user_frames if library.load and library.load_duration else []
     package, version, manager = facts.package or (None, None, None)
     return findings.Library(
@@ -33,6 +57,8 @@ def _library(run: Run, library: Lifetime) -> findings.Library:
         package_version=version,
         package_manager=manager,
         file_version=facts.file_version,
+        load_stacks=_stacks(run, library.load) if with_stacks and not library.inherited else None,
+        unload_stacks=_stacks(run, library.unload) if with_stacks else None,
         is_cuda=is_cuda_library(library.name),
         load_duration=_optional_seconds(library.load_duration),
         load_source=run.sources.get((frames[0].path, frames[0].line)) if frames else None,
@@ -85,7 +111,7 @@ def _driver_version(process: Process) -> str | None:
     return next((match[1] for match in found if match), None)
 
 
-def describe_process(run: Run, process: Process) -> findings.Process:
+def describe_process(run: Run, process: Process, rank: int | None, *, with_stacks: bool) -> findings.Process:
     python = next((image.python for image in reversed(process.images) if image.python), None)
     return findings.Process(
         id=process.id,
@@ -95,6 +121,7 @@ def describe_process(run: Run, process: Process) -> findings.Process:
         argv=list(process.argv),
         exit=process.status,
         signal=process.signal,
+        rank=rank,
         traced=process.recorded and not process.gaps,
         python=python.version if python else None,
         cuda_version=f"{version // 1000}.{version % 1000 // 10}" if (version := process.cuda.version) else None,
@@ -102,7 +129,9 @@ def describe_process(run: Run, process: Process) -> findings.Process:
         start_time=seconds(process.start_time),
         end_time=_optional_seconds(process.end_time),
         detach_time=_optional_seconds(process.detach_time),
-        libraries=[_library(run, library) for library in process.lifetimes if not library.is_program],
+        libraries=[
+            _library(run, library, with_stacks=with_stacks) for library in process.lifetimes if not library.is_program
+        ],
         forked=process.fork is not None,
         fork_site=site(run, process.fork),
         threads=describe_threads(run, process),
@@ -126,6 +155,7 @@ def describe_run(run: Run) -> findings.Run:
         command=list(run.header.command),
         cwd=run.header.cwd,
         started=run.header.started,
+        epoch=run.header.epoch,
         duration=seconds(run.last_time),
         complete=run.end is not None and not any(process.lost_records for process in run.processes),
         damaged_records=run.damaged_records,

@@ -24,6 +24,7 @@ def begin_trace(trace: TraceFile, options: TraceOptions, pid: int, command: Sequ
             platform=sys.platform,
             host=readable(socket.gethostname()),
             started=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            epoch=time.time() - trace.now() / 1e9,
             command=tuple(mask_arguments(command)),
             cwd=cwd and readable(cwd),
             attached=isinstance(options, AttachOptions),

@@ -3,6 +3,7 @@ import sys
 import click
 
 from libtrace.cli.output import style_for, write_document
+from libtrace.cli.progress_bar import progress_bar
 
 
 @click.command()
@@ -18,6 +19,7 @@ def diff(good: str, bad: str) -> None:
     from libtrace.render.answers import render_differences
     from libtrace.tracefile import newest_trace
 
-    runs = [load_run(newest_trace(path)) for path in (good, bad)]
-    good_side, bad_side = (Side(run, analyze_runs([run])) for run in runs)
+    with progress_bar("Reading"):
+        runs = [load_run(newest_trace(path)) for path in (good, bad)]
+        good_side, bad_side = (Side(run, analyze_runs([run])) for run in runs)
     write_document(render_differences(list(differences(good_side, bad_side)), style_for(sys.stdout)), None)

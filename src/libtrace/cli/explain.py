@@ -3,6 +3,7 @@ import sys
 import click
 
 from libtrace.cli.output import style_for, write_document
+from libtrace.cli.progress_bar import progress_bar
 from libtrace.errors import LibtraceError
 
 LARGEST_LOG = 16 * 1024 * 1024
@@ -31,7 +32,9 @@ def explain(log: str, format_: str) -> None:
     from libtrace.render.answers import render_explanation
     from libtrace.render.json import render_json
 
-    report = explain_log(readable(log), _read(log))
+    content = _read(log)
+    with progress_bar("Reading"):
+        report = explain_log(readable(log), content)
     write_document(
         render_json(report) if format_ == "json" else render_explanation(report, style_for(sys.stdout)), None
     )

@@ -1,7 +1,7 @@
 import click
 
-import libtrace
 from libtrace.cli.output import write_document
+from libtrace.cli.progress_bar import progress_bar
 
 
 @click.command()
@@ -9,6 +9,9 @@ from libtrace.cli.output import write_document
 @click.option("-o", "--output", metavar="FILE", required=True, help="The timeline's file, or - for stdout.")
 def export(traces: tuple[str, ...], output: str) -> None:
     """Write a timeline as Trace Event JSON, for Perfetto."""
+    from libtrace.analysis import analyze_paths
     from libtrace.render.timeline import render_timeline
 
-    write_document(render_timeline(libtrace.analyze(*traces)), output)
+    with progress_bar("Reading") as advance:
+        text = render_timeline(analyze_paths(traces, advance=advance))
+    write_document(text, output)

@@ -4,6 +4,7 @@ import sys
 import click
 
 from libtrace.cli.output import style_for, write_document
+from libtrace.cli.progress_bar import progress_bar
 
 
 def _checked_limit(context: click.Context, option: click.Parameter, limit: float) -> float:
@@ -48,5 +49,6 @@ def inspect(paths: tuple[str, ...], format_: str, gpus: list[tuple[int, int]], u
     from libtrace.render.inspection import render_inspection
     from libtrace.render.json import render_json
 
-    report = inspect_paths(paths, unpack_limit, gpus)
+    with progress_bar("Reading"):
+        report = inspect_paths(paths, unpack_limit, gpus)
     write_document(render_json(report) if format_ == "json" else render_inspection(report, style_for(sys.stdout)), None)

@@ -10,6 +10,7 @@ import click
 
 from libtrace.cli.output import style_for, tell, write_stderr
 from libtrace.errors import CannotTrace
+from libtrace.ranks import is_launcher, rank_setting
 
 if TYPE_CHECKING:
     from libtrace.findings import Report
@@ -64,7 +65,12 @@ def recording_options(command: Command) -> Command:
 
 
 def trace_label(command: Sequence[str]) -> str:
-    """What the trace is named after: the script or module, else the program."""
+    """What the trace is named after: the script or module, else the program; and its rank."""
+    rank = None if is_launcher(command) else rank_setting(os.environ)
+    return _program_label(command) + (f"-rank{rank[1]}" if rank else "")
+
+
+def _program_label(command: Sequence[str]) -> str:
     script = next((word for word in command if word.endswith(".py")), None)
     if script is None and re.match(r"python", os.path.basename(command[0])) and "-m" in command[:-1]:
         return command[command.index("-m") + 1]

@@ -1,24 +1,37 @@
 import sys
+from collections.abc import Callable
 
 import click
 
-import libtrace
 from libtrace.cli.output import style_for, write_document
+from libtrace.cli.progress_bar import progress_bar
 
 
 @click.command()
 @click.argument("traces", nargs=-1, required=True, metavar="TRACE...")
-@click.option("--format", "format_", type=click.Choice(["text", "json", "markdown"]), default="text", show_default=True)
+@click.option(
+    "--format", "format_", type=click.Choice(["text", "json", "markdown", "html"]), default="text", show_default=True
+)
 @click.option("-o", "--output", metavar="FILE", help="Write to this file instead of stdout.")
 def report(traces: tuple[str, ...], format_: str, output: str | None) -> None:
     """Print the findings and libraries of traces, or of folders of them."""
+    from libtrace.analysis import analyze_paths
+    from libtrace.findings import Report
+    from libtrace.render.html import render_html
     from libtrace.render.json import render_json
     from libtrace.render.markdown import render_markdown
     from libtrace.render.text import render_text
 
-    result = libtrace.analyze(*traces)
-    if format_ == "text":
-        text = render_text(result, style_for(None if output else sys.stdout))
-    else:
-        text = render_json(result) if format_ == "json" else render_markdown(result)
+    renderers: dict[str, Callable[[Report], str]] = {
+        "json": render_json,
+        "markdown": render_markdown,
+        "html": render_html,
+    }
+    with progress_bar("Reading") as advance:
+        result = analyze_paths(traces, with_stacks=format_ == "html", advance=advance)
+        text = (
+            renderers[format_](result)
+            if format_ in renderers
+            else render_text(result, style_for(None if output else sys.stdout))
+        )
     write_document(text, output)

@@ -3,6 +3,7 @@ import sys
 import click
 
 from libtrace.cli.output import style_for, tell, write_document
+from libtrace.cli.progress_bar import progress_bar
 
 
 @click.command()
@@ -21,6 +22,7 @@ def why(name: str, trace: str | None) -> None:
     path = newest_trace(trace or ".")
     if str(path) != trace:
         tell(f"reading {path}")
-    run = load_run(path)
-    report = analyze_runs([run])
+    with progress_bar("Reading"):
+        run = load_run(path)
+        report = analyze_runs([run])
     write_document(render_accounts(*explain_library(run, name), report, style_for(sys.stdout)), None)

@@ -72,7 +72,8 @@ def _process(process: Process, run: Run) -> Iterator[str]:
 
 def render_markdown(report: Report) -> str:
     lines = ["# libtrace report", ""]
-    lines += [f"- Command: {_text(words.run_headline(run, report))}" for run in report.runs]
+    lines += [f"- Command: {_text(line)}" for line in words.run_headlines(report)]
+    lines += [f"- {_text(line)}" for line in words.job_lines(report)]
     lines.append(f"- {words.totals(report)}.{'' if report.findings else ' No findings.'}")
     for finding in report.findings:
         lines += _finding(finding, report)

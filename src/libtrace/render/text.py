@@ -101,10 +101,10 @@ def render_summary(report: Report, style: Style) -> str:
     remarks = [*(printable(f"Incomplete trace: {gap}.") for gap in gaps), *_survivors(report)]
     remarks += [printable(f"--keep-loaded {name} matched no library.") for name in run.unmatched_keep_loaded]
     if not loud:
-        remarks += _failed_loads(report)
+        remarks += [*_failed_loads(report), *map(printable, words.job_lines(report))]
         verdict = "" if gaps or _failed_loads(report) else "No faults; "
         return "\n".join([f"{headline}. {verdict}{closing}", *(f"libtrace: {remark}" for remark in remarks)]) + "\n"
-    lines = [headline]
+    lines = [headline, *map(printable, words.job_lines(report))]
     for finding in loud[:SUMMARY_FINDINGS]:
         lines += [
             "",
@@ -176,7 +176,7 @@ def _process(process: Process, run: Run) -> Iterator[str]:
 
 
 def render_text(report: Report, style: Style) -> str:
-    lines = [printable(words.run_headline(run, report)) for run in report.runs]
+    lines = [printable(line) for line in (*words.run_headlines(report), *words.job_lines(report))]
     lines += [f"{words.totals(report)}.{'' if report.findings else ' No findings.'}", *_survivors(report)]
     for finding in report.findings:
         lines += ["", *finding_lines(finding, report, style, frames=None)]

@@ -16,6 +16,7 @@ def _event(phase: str, name: str, category: str, track: int, seconds: float, **m
 
 def _process_events(process: Process, track: int, run_end: float, ids: Iterator[int]) -> Iterator[TraceEvent]:
     title = f"{words.command_line(process.argv)} (pid {process.pid})"
+    title = title if process.rank is None else f"rank {process.rank} on {process.host}: {title}"
     yield _event("M", "process_name", "__metadata", track, 0, args={"name": title})
     end = run_end if process.end_time is None else process.end_time
     for library in process.libraries:
@@ -47,7 +48,7 @@ def _fork_events(child: Process, tracks: dict[str, int]) -> Iterator[TraceEvent]
 
 
 def _finding_mark(finding: Finding, process: Process, track: int) -> TraceEvent:
-    own_time = finding.time if process.id in finding.processes[:1] else None
+    own_time = finding.time if [process.id] == finding.processes[:1] else None
     time = next(time for time in (own_time, process.end_time, process.start_time) if time is not None)
     facts = {"severity": finding.severity, "library": finding.library, "symbol": finding.symbol, "fix": finding.fix}
     return _event("i", f"{finding.rule}: {finding.message}", "finding", track, time, s="p", args=facts)

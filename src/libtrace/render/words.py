@@ -4,11 +4,12 @@ import itertools
 import re
 import shlex
 
-from libtrace.findings import Finding, Library, NativeFrame, Process, Report, Run, Runtime, ShutdownStep, Thread
+from libtrace.findings import Finding, Library, NativeFrame, Process, Report, Run, Runtime, ShutdownStep, Stacks, Thread
 from libtrace.model.windows_codes import status_name
 from libtrace.paths import shortened
+from libtrace.ranks import rank_words
 
-LONGEST_COMMAND = 100
+LONGEST_COMMAND, RUNS_LISTED = 100, 8
 SLOWEST_SHOWN, SLOW_SECONDS = 5, 0.002
 # Control characters, line separators, and the marks that reorder text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -64,12 +65,35 @@ def run_headline(run: Run, report: Report) -> str:
     return f"{command_line(run.command or root.argv)} (pid {root.pid}) {how}{duration}"
 
 
+def run_headlines(report: Report) -> list[str]:
+    """Many are one job's, which `job_lines` sums up."""
+    if len(report.runs) <= RUNS_LISTED:
+        return [run_headline(run, report) for run in report.runs]
+    hosts = counted(len({process.host for process in report.processes}), "host")
+    return [f"{command_line(report.runs[0].command)}, and {len(report.runs) - 1} more runs, on {hosts}"]
+
+
+def job_lines(report: Report) -> list[str]:
+    job = report.job
+    first = next((process for process in report.processes if job and process.id == job.first_process), None)
+    if not (job and first):
+        return []
+    lines = [
+        f"{rank_words(job.first_failed).capitalize()} failed first: pid {first.pid} on {first.host} {ending(first)}."
+    ]
+    if len(job.first_failed) > 1:
+        lines = [f"{rank_words(job.first_failed).capitalize()} each failed first on its host, whose clocks may differ."]
+    lines += [f"Then {rank_words(job.failed_later)} failed."] if job.failed_later else []
+    return lines + ([f"Ended from outside, as a launcher does then: {rank_words(job.killed)}."] if job.killed else [])
+
+
 def process_headline(process: Process) -> str:
     parent = f", child of {process.parent}" if process.parent else ""
     untraced = "" if process.traced else ", not traced"
+    rank = "" if process.rank is None else f"rank {process.rank} on {process.host}, "
     was_hung = process.signal == "SIGKILL" and process.threads
     how = "was killed as it hung" if was_hung else ending(process)
-    return f"{command_line(process.argv)} ({how}{parent}{untraced})"
+    return f"{command_line(process.argv)} ({rank}{how}{parent}{untraced})"
 
 
 def totals(report: Report) -> str:
@@ -88,6 +112,8 @@ def affected_processes(finding: Finding, report: Report) -> str | None:
     if not finding.processes or (len(report.runs) == 1 and finding.processes == report.runs[0].processes[:1]):
         return None
     first = next(process for process in report.processes if process.id == finding.processes[0])
+    if len(finding.ranks) > 1:
+        return f"{rank_words(finding.ranks)}, such as {process_headline(first)}"
     more = f" and {len(finding.processes) - 8} more" if len(finding.processes) > 8 else ""
     return f"{', '.join(finding.processes[:8])}{more}: {process_headline(first)}"
 
@@ -100,7 +126,7 @@ def frame_words(frame: NativeFrame) -> str:
     return f"{frame.symbol} ({place})" if frame.symbol else place
 
 
-def stack_lines(finding: Finding | Thread) -> dict[str, list[str]]:
+def stack_lines(finding: Finding | Thread | Stacks) -> dict[str, list[str]]:
     """Both stacks, innermost first, with a recursion's repeats folded."""
     python = [f"{line.path}:{line.line} in {line.function}" for line in finding.python_stack]
     return {"native": _folded([frame_words(frame) for frame in finding.native_stack]), "Python": _folded(python)}

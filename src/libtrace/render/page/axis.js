@@ -1,0 +1,80 @@
+// Places times between 0 and 1, and keeps the part of that which is in view.
+
+const SHUTDOWN_SHARE = 0.3;
+const MARGIN = 0.02;
+
+function interpolate(from, to, value) {
+  let [low, high] = [0, from.length - 1];
+  while (high - low > 1) {
+    const middle = (low + high) >> 1;
+    if (from[middle] <= value) low = middle;
+    else high = middle;
+  }
+  const share = Math.min(1, Math.max(0, (value - from[low]) / (from[high] - from[low])));
+  return to[low] + share * (to[high] - to[low]);
+}
+
+class Axis {
+  constructor({ processes, findings }) {
+    const moments = (each) => [
+      [each.start, each.end],
+      each.phases.map(([, time]) => time),
+      each.libraries.flatMap((library) => [library.start, library.end]),
+    ];
+    const times = [0, 1e-6, ...processes.flatMap(moments).flat(), ...findings.map((finding) => finding.time ?? 0)];
+    this.times = [...new Set(times)].sort((first, second) => first - second);
+    const phased = processes.filter((each) => each.phases.length);
+    const last = phased.reduce((later, each) => (each.end > later.end ? each : later), phased[0]);
+    this.shutdown = last?.phases[0][1];
+    this.setEven(false);
+  }
+
+  // The fourth root gives an hour of quiet only forty times the room of a millisecond.
+  setEven(isEven) {
+    const gaps = this.times.slice(1).map((time, at) => (time - this.times[at]) ** (isEven ? 1 : 0.25));
+    const isLate = (at) => !isEven && this.times[at] >= this.shutdown;
+    const [early, late] = [false, true].map((part) => gaps.reduce((sum, gap, at) => sum + gap * (isLate(at) === part), 0));
+    const stretch = late ? Math.max(1, ((early / late) * SHUTDOWN_SHARE) / (1 - SHUTDOWN_SHARE)) : 1;
+    let sum = 0;
+    this.places = [0, ...gaps.map((gap, at) => (sum += gap * (isLate(at) ? stretch : 1)) / (early + late * stretch))];
+    this.showAll();
+  }
+
+  show(from, to, margin = MARGIN) {
+    const [left, right] = [from, to].map((time) => interpolate(this.times, this.places, time));
+    const room = right > left ? (right - left) * margin : 0.05;
+    [this.left, this.right] = [left - room, right + room];
+  }
+
+  showAll() {
+    this.show(0, Infinity);
+  }
+
+  zoom(factor, at = 0.5) {
+    const width = this.right - this.left;
+    if (width * factor >= 1) return this.showAll();
+    const wanted = Math.max(width * factor, 1e-10);
+    this.left += (width - wanted) * at;
+    this.right = this.left + wanted;
+  }
+
+  pan(share) {
+    const width = this.right - this.left;
+    this.left = Math.min(1 - width / 2, Math.max(-width / 2, this.left + share * width));
+    this.right = this.left + width;
+  }
+
+  /** From 0 at the left of the view to 1 at its right. */
+  x(time) {
+    return (interpolate(this.times, this.places, time) - this.left) / (this.right - this.left);
+  }
+
+  /** Each as its place and its label, with the digits that tell it from its neighbours. */
+  ticks(count) {
+    const shares = Array.from({ length: count }, (_, at) => MARGIN + at / count);
+    const timeAt = (share) => interpolate(this.places, this.times, this.left + share * (this.right - this.left));
+    const times = [...new Set(shares.map(timeAt))];
+    const step = Math.min(1, ...times.slice(1).map((time, at) => time - times[at]));
+    return times.map((time) => [this.x(time), seconds(time, Math.min(6, 1 - Math.floor(Math.log10(step))))]);
+  }
+}

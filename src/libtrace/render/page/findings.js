@@ -1,0 +1,39 @@
+// The findings, and the facts of whatever is chosen in the timeline.
+
+const folded = (title, ...children) => element("details", "", element("summary", "", title), ...children);
+
+function findingCard(finding, onChoice) {
+  const heading = button(() => onChoice(finding), element("b", "", finding.title), element("span", "message", finding.message));
+  heading.title = "Show it in the timeline";
+  const [advice, command] = finding.fix;
+  const stacks = finding.stacks.length ? [folded("Stacks", facts(stackRows(finding.stacks)))] : [];
+  return element("article", `finding ${finding.severity}`, heading, facts([...finding.rows, ["fix", advice], ["to confirm", command]]), ...stacks);
+}
+
+function drawFindings(findings, onChoice) {
+  const cards = (isNote) => findings.filter((each) => (each.severity === "note") === isNote).map((each) => findingCard(each, onChoice));
+  const [loud, notes] = [cards(false), cards(true)];
+  byId("findings").append(
+    element("h2", "", loud.length ? "Findings" : "No faults"),
+    ...loud,
+    ...(notes.length ? [folded(`${notes.length} note${notes.length > 1 ? "s" : ""}`, ...notes)] : []),
+  );
+}
+
+function drawDetails({ library, process, name, sizes }, allStacks) {
+  const stacks = (number) => stackRows(allStacks[number] ?? []);
+  const at = (time, site) => seconds(time, 6) + (site ? `, at ${site}` : "");
+  let rows = process.shutdown.map(([time, what]) => [seconds(time, 4), what]);
+  if (sizes) rows = sizes.map(({ time, threads }) => [seconds(time), `${threads} threads`]);
+  if (library) {
+    rows = [
+      ["path", library.path],
+      ["package", library.package],
+      ["loaded", at(library.start, library.loadSite)],
+      ...stacks(library.loadStacks),
+      ["unloaded", library.isUnloaded ? at(library.end, library.unloadSite) : "never"],
+      ...stacks(library.unloadStacks),
+    ];
+  }
+  byId("details").replaceChildren(element("h3", "", name), facts([["process", process.title], ...rows]));
+}
