@@ -5,6 +5,7 @@ import re
 from libtrace.model import FailedLoad, Process, Run
 from libtrace.paths import file_name
 from libtrace.rules import describe
+from libtrace.runtimes import vendors_with
 
 _FOREIGN_INTERFACE = re.compile(r"[/\\](ctypes|cffi)[/\\]")
 PROBE_DEPTH = 2  # a catch-all this near the load is a probe's
@@ -58,8 +59,12 @@ def _went_on(process: Process, failed: FailedLoad) -> bool:
 
 
 def _ended_there(process: Process, failed: FailedLoad) -> bool:
-    """Native code may print the reason, and end the process itself."""
-    crash = process.fatal_crash
+    """Native code may print the reason, and end the process itself. OpenMP only probes for extras."""
+    crash, asker = process.fatal_crash, next((each.library for each in failed.moment.native_callers), None)
+    if asker and any(vendor.kind == "openmp" for vendor in vendors_with(asker.exports)):
+        return False
+    if crash and asker and not any(frame.library is asker for frame in crash.moment.native):
+        return False
     end = crash.moment.python if crash else process.exit_event.python if process.exit_event else None
     return end is not None and bool(end) and end == failed.moment.python
 

@@ -3,8 +3,26 @@
 #include "../win.h"
 
 #define THREAD_FRAMES_WALKED 512
+#define NEWCOMERS_KEPT 256
 
 static uptr last_routine;
+/* Wine tells a thread's routine only once that thread has begun to run. */
+static struct {
+  uptr id, routine;
+} newcomers[NEWCOMERS_KEPT];
+static uptr newcomer_count;
+
+static void note_newcomer(Handle thread, uptr routine) {
+  uptr at = newcomer_count++ % NEWCOMERS_KEPT;
+  newcomers[at].id = thread_id(thread), newcomers[at].routine = routine;
+}
+
+static uptr pool_routine(Handle thread) {
+  uptr routine = thread_routine(thread), id = routine ? 0 : thread_id(thread);
+  for (int at = 0; id && at < NEWCOMERS_KEPT; at++)
+    if (newcomers[at].id == id) return newcomers[at].routine;
+  return routine;
+}
 
 void threads_start(void) { last_routine = 0; }
 
@@ -21,7 +39,7 @@ static bool is_in_runtime(uptr function) {
 void platform_count_pool(uptr routine, PoolCount *count) {
   ThreadFacts facts;
   for (Handle thread = next_other_thread(0), next; thread; thread = next) {
-    if (thread_id(thread) && thread_routine(thread) == routine &&
+    if (thread_id(thread) && pool_routine(thread) == routine &&
         nt.NtQueryInformationThread(thread, 0, &facts, sizeof facts, NULL) >= 0) {
       count->threads++;
       count->cpus[0] |= facts.affinity;
@@ -50,7 +68,7 @@ PROBE(IN_NTDLL, Status, NtCreateThreadEx,
   if (is_followed) references_check(); /* the new thread may get the id of one that has ended */
   Status status = ORIGINAL(NtCreateThreadEx)(thread, rights, attributes, process, routine, argument, flags, zero_bits,
                                              stack_size, stack_limit, more_attributes);
-  if (is_followed && status >= 0 && is_in_runtime(routine)) pool_has_grown(routine);
+  if (is_followed && status >= 0 && is_in_runtime(routine)) note_newcomer(*thread, routine), pool_has_grown(routine);
   return status;
 }
 
