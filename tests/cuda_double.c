@@ -4,9 +4,12 @@
 
 #define KEPT __attribute__((noinline, aligned(32)))
 static volatile int sticky, calls;
+static volatile long context = 100;
 
 KEPT int cuInit(int flags) { return calls += flags, 0; }
 KEPT int cuDriverGetVersion(int *version) { return *version = 12040, 0; }
+KEPT int cuCtxSetCurrent(long chosen) { return context = chosen, 0; }
+KEPT int cuCtxGetCurrent(long *current) { return *current = context, 0; }
 KEPT int cuCtxGetDevice(int *device) { return *device = 0, 0; }
 KEPT int cuDeviceGetAttribute(int *value, int which, int device) { return *value = which == 75 ? 10 : 3, device; }
 KEPT int cuPointerGetAttribute(void *value, int which, long pointer) { return calls++, 1; }

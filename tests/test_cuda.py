@@ -134,3 +134,33 @@ def test_healthy_job_with_a_test_double_for_a_gpu(double):
     """)
     assert run.stdout == f"{sum(number**2 for number in range(1, 10))} 2 0\n"
     assert (run.finding.severity, run.finding.cuda.code, len(run.records("cuda-echo"))) == ("note", 2, 1000)
+
+
+def test_waiting_for_one_gpu_keeps_the_suspects_of_another_with_a_test_double(double):
+    run = double("""
+    launch("on_first"), driver.cuCtxSetCurrent(200), launch("on_second"), client.wait_for_all()
+    launch("legacy"), driver.cuStreamSynchronize_ptsz(None)
+    launch("!700"), client.wait_for_all()
+    """)
+    assert run.finding.cuda.kernels == ["!700", "legacy", "on_first"]
+
+
+def test_last_of_many_failed_allocations_is_the_fatal_one_with_a_test_double(lab, double):
+    run = double("""
+    for _ in range(20): driver.cuMemAlloc_v2(None, 5000), driver.cuMemAlloc_v2(None, 5)
+    import decimal
+    assert driver.cuMemAlloc_v2(None, 5000) == 0  # fatal
+    """)
+    [frame, *_] = run.finding.python_stack
+    assert (run.finding.severity, f"{frame.path}:{frame.line}") == ("error", lab.site("fatal"))
+
+
+@pytest.mark.parametrize("recovery", ["driver.cuMemAlloc_v2(None, 5)", 'launch("smaller")'])
+def test_handled_error_is_not_blamed_for_a_later_exit_with_a_test_double(double, recovery):
+    run = double(f"    driver.cuMemAlloc_v2(None, 5000), {recovery}, {{}}['rate']")
+    assert (run.status, run.finding.severity) == (1, "note")
+
+
+def test_probe_before_the_real_driver_has_started(lab):
+    run = lab.python(f'sys.exit(load("{cuda_file("libcuda.so.1")}").cuCtxGetCurrent(b" " * 8))', flags=["--cuda"])
+    assert (run.status, run.report.findings) == (3, [])

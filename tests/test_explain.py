@@ -113,10 +113,61 @@ def test_cuda_logs():
         ("[E] [TRT] 1: Error Code 1: Cuda Runtime (an illegal memory access was encountered)", 700),
         ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB", 2),
         ("failed call to cuInit: CUDA_ERROR_NO_DEVICE", 100),
+        ("RuntimeError: CUDA error: invalid configuration argument", 9),
+        ("RuntimeError: cuda runtime error (8) : invalid device function", 98),
+        ("[TRT] [E] Error Code 1: Cuda Runtime (invalid resource handle)", 400),
+        ("pycuda._driver.LogicError: cuStreamSynchronize failed: an illegal memory access was encountered", 700),
+        ("F gpu_util.cc:9] Non-OK-status: GpuLaunchKernel(f) status: no kernel image is available", 209),
     ],
 )
 def test_cuda_message(text, code):
     assert explained(text)[0].cuda.code == code
+
+
+NO_GPU = "E cuda_driver.cc:271] failed call to cuInit: CUDA_ERROR_NO_DEVICE\n"
+STOP = "Program received signal SIGSEGV, Segmentation fault.\n"
+CALL_SITE = "Child-SP RetAddr Call Site\n00000094`6d9eb6e0 00007ffd`9380d2cf "
+
+
+@pytest.mark.parametrize(
+    ("text", "verdicts"),
+    [
+        (
+            "RuntimeError: CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling",
+            ["error: CUDA error: CUBLAS_STATUS_NOT"],
+        ),
+        ("========= Uninitialized __global__ memory read of size 4", ["error: CUDA error: a kernel read memory"]),
+        (NO_GPU + "free(): invalid pointer\nFatal Python error: Aborted", ["error: native code aborted", "note: CUDA"]),
+        ("image.py:13: UserWarning: libc10.so: cannot open shared object file: No such file or directory", ["note: "]),
+        ("terminate called after throwing an instance of 'std::bad_alloc'", ["error: native code aborted"]),
+        ("OSError: [WinError 193] %1 is not a valid Win32 application", ["error: a library could not be loaded"]),
+        ("OSError: dlopen: cannot load any more object with static TLS", ["error: a library needs static TLS"]),
+        (STOP + "0x00007f0000001000 in run () from /opt/libops.so", ["error: SIGSEGV in libops.so"]),
+        (
+            STOP + "#0  0x0000555555555139 in ?? ()\n#1  0x00007f0000001000 in start () from /lib/libc.so.6",
+            ["error: SIGSEGV in code outside any library"],
+        ),
+        (
+            "#0  0x00007f00 in abort () from /lib/libc.so.6\n#1  0x00007f10 in check () from /opt/libops.so",
+            ["error: libops.so aborted"],
+        ),
+        (CALL_SITE + "ucrtbase!abort+0x4e\n00000094`6d9eb710 00007ffd`73d62483 ops!run+0x1f", ["error: ops aborted"]),
+        (
+            f"EH - code e06d7363 (first chance)\nAV - code c0000005 (second chance)\n{CALL_SITE}ops!run+0x4",
+            ["error: STATUS_ACCESS_VIOLATION in ops"],
+        ),
+    ],
+)
+def test_short_log(text, verdicts):
+    found = [f"{each.severity}: {each.message}" for each in explain_log("log", text.encode()).findings]
+    assert [each[: len(verdict)] for each, verdict in zip(found, verdicts, strict=True)] == verdicts
+
+
+def test_earlier_traceback_that_was_handled_is_not_the_place():
+    handled = (
+        'Traceback (most recent call last):\n  File "plot.py", line 9, in <module>\nModuleNotFoundError: No plots\n'
+    )
+    assert details(explained(handled + written_logs.PYTORCH)[0])["your line"].startswith("/job/train.py")
 
 
 def debugged(lab, debugger, sample):
@@ -165,7 +216,8 @@ def test_fresh_log_of_a_debugger(lab, debugger, sample, rule, cause, library):
 @pytest.mark.parametrize("debugger", ["gdb", "lldb"])
 def test_debugger_does_not_show_an_unload_so_that_is_only_likely(lab, debugger):
     finding, command = explained(debugged(lab, debugger, "static_destructor"))
-    assert (finding.rule, finding.library, "unloaded" in finding.likely[0]) == ("crash", "libengine.so", True)
+    assert (finding.rule, "unloaded" in finding.likely[0]) == ("crash", True)
+    assert (finding.library or finding.caller.library) == "libengine.so"
     assert "--quarantine" in command
 
 
@@ -201,6 +253,8 @@ def test_fresh_import_error(lab, cause):
         "We ran out of memory on CUDA 12, and it is a segfault, I think. Error 77!",
         'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\nValueError: invalid argument',
         "Program received signal SIGINT, Interrupt.\n#0  0x00007f00 in poll () from /lib/libc.so.6",
+        'Thread 1 "python" received signal SIGUSR1, User defined signal 1.\n0x00007f00 in poll () from /lib/libc.so.6',
+        '    if "CUDA out of memory" in str(error):',
         "\0\x01\xff" * 1000,
     ],
 )

@@ -13,7 +13,7 @@ class ErrorKind(NamedTuple):
     fix: str
 
 
-_FIND_THE_KERNEL = "Run it with CUDA_LAUNCH_BLOCKING=1 to stop at the kernel, or under compute-sanitizer for its line."
+FIND_THE_KERNEL = "Run it with CUDA_LAUNCH_BLOCKING=1 to stop at the kernel, or under compute-sanitizer for its line."
 _UPDATE_THE_DRIVER = "Update NVIDIA's driver, or install packages that are built for an older CUDA."
 ERRORS = {
     1: ErrorKind(
@@ -37,6 +37,12 @@ ERRORS = {
         "CUDA has already shut down",
         "Release its CUDA objects before the exit, or leak them.",
     ),
+    9: ErrorKind(
+        "InvalidConfiguration",
+        "invalid configuration argument",
+        "a launch has a bad grid or block size",
+        "Look for an empty tensor, or a dimension too large for the grid.",
+    ),
     34: ErrorKind(
         "StubLibrary|STUB_LIBRARY",
         "is a stub library",
@@ -48,6 +54,18 @@ ERRORS = {
         "driver version is insufficient",
         "the driver is missing, or older than the runtime",
         _UPDATE_THE_DRIVER,
+    ),
+    46: ErrorKind(
+        "DevicesUnavailable|DEVICE_UNAVAILABLE",
+        "busy or unavailable",
+        "the GPU is busy or unavailable",
+        "See in nvidia-smi whether it is in exclusive mode, and who holds it.",
+    ),
+    98: ErrorKind(
+        "InvalidDeviceFunction",
+        "invalid device function",
+        "a kernel could not be found",
+        "Build its library for this GPU, with the CUDA of the packages that it is used with.",
     ),
     100: ErrorKind(
         "NoDevice|NO_DEVICE",
@@ -85,11 +103,17 @@ ERRORS = {
         "the PTX is newer than the driver",
         _UPDATE_THE_DRIVER,
     ),
+    400: ErrorKind(
+        "InvalidResourceHandle|INVALID_HANDLE",
+        "invalid resource handle",
+        "a stream or an event is not valid here",
+        "Use it in the context that made it, and before it is destroyed.",
+    ),
     700: ErrorKind(
         "IllegalAddress|ILLEGAL_ADDRESS",
         "illegal memory access",
         "a kernel made an illegal memory access",
-        f"Check the sizes and lifetimes of its buffers. {_FIND_THE_KERNEL}",
+        "Check the sizes and lifetimes of its buffers.",
     ),
     701: ErrorKind(
         "LaunchOutOfResources|LAUNCH_OUT_OF_RESOURCES",
@@ -113,15 +137,20 @@ ERRORS = {
         "IllegalInstruction|ILLEGAL_INSTRUCTION",
         "illegal instruction was",
         "a kernel ran an illegal instruction",
-        _FIND_THE_KERNEL,
+        "Check that it was built for this GPU, and calls through no bad pointer.",
     ),
     716: ErrorKind(
         "MisalignedAddress|MISALIGNED_ADDRESS",
         "misaligned address",
         "a kernel used a misaligned address",
-        _FIND_THE_KERNEL,
+        "Check its pointer casts, and the offsets of its buffers.",
     ),
-    719: ErrorKind("LaunchFailure|LAUNCH_FAILED", "unspecified launch failure", "a kernel failed", _FIND_THE_KERNEL),
+    719: ErrorKind(
+        "LaunchFailure|LAUNCH_FAILED",
+        "unspecified launch failure",
+        "a kernel failed",
+        "Check its use of shared memory and of pointers.",
+    ),
     803: ErrorKind(
         "SystemDriverMismatch|SYSTEM_DRIVER_MISMATCH",
         "unsupported display driver",
@@ -138,7 +167,9 @@ ERRORS = {
         "Unknown|UNKNOWN", "unknown error", "the driver gave no reason", "See the kernel's log (dmesg), and nvidia-smi."
     ),
 }
-INVALID_VALUE, SHUT_DOWN, NO_IMAGE, ILLEGAL_ADDRESS, ASSERTION = 1, 4, 209, 700, 710
+NOT_STARTED, SHUT_DOWN, NO_IMAGE, ILLEGAL_ADDRESS, ASSERTION = 3, 4, 209, 700, 710
+KERNEL_FAULTS = frozenset({700, 715, 716, 719})
+PROBED_FOR = frozenset({1, 400})  # libraries provoke these to learn something
 STICKY = frozenset({214, 700, 702, 710, 714, 715, 716, 717, 718, 719})  # every later call gives these again
 # CUDA 10.1 renumbered the runtime's errors. These old numbers have no other meaning since; 4 has, and was 719.
 RENUMBERED = {77: 700, 59: 710, 48: 209, 29: 4, 74: 716, 73: 715, 38: 100, 30: 999}

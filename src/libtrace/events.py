@@ -456,7 +456,7 @@ class CudaDriver(ProcessEvent, tag="cuda-driver"):
 
 
 class CudaError(StackEvent, tag="cuda-error"):
-    """The first time that a function of the driver gave this code."""
+    """A function of the driver gave this code, and had not at its last call."""
 
     code: int = 0
     call: str | None = None
@@ -467,6 +467,7 @@ class CudaError(StackEvent, tag="cuda-error"):
     more_launches: bool = False
     # Only a log has these.
     old_code: int | None = None
+    words: str | None = None  # for an error that libtrace has no code for
     report: str | None = None  # what the device or a checker said
     source: str | None = None  # `file:line` of the device code, or of the check that failed
 
@@ -476,6 +477,10 @@ class CudaEcho(ProcessEvent, tag="cuda-echo"):
 
     code: int = 0
     count: int = 1
+
+
+class CudaRecovery(ProcessEvent, tag="cuda-recovery"):
+    """The thread of the last `cuda-error` has gone on: the same call has worked, or it has launched a kernel."""
 
 
 class Stall(ProcessEvent, tag="stall"):
@@ -515,7 +520,8 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     *(Exiting, Opened, InitFailed, LoadError, Interpreter, Phase),
     *(OpenRequest, CloseRequest, OpenFailed, DllDirectory, Loading, Unloading, Map, Unmap, RangeReused),
     *(HandlerRegistered, HandlerRun, HandlerEnd, CallbackRegistered, ReferenceFound, ReferenceCleared, Audit),
-    *(Fault, FaultOutcome, Variable, PoolSize, CallInFlight, Stall, ThreadStack, CudaDriver, CudaError, CudaEcho),
+    *(Fault, FaultOutcome, Variable, PoolSize, CallInFlight, Stall, ThreadStack),
+    *(CudaDriver, CudaError, CudaEcho, CudaRecovery),
 )
 
 

@@ -26,7 +26,8 @@ class _Failure(NamedTuple):
 
 def _ranks(report: Report) -> list[_Rank]:
     """The first process of each. Of several runs that share a folder, the latest counts."""
-    processes, found = {process.id: process for process in report.processes}, {}
+    processes = {process.id: process for process in report.processes}
+    found: dict[int, _Rank] = {}
     for run in sorted(report.runs, key=lambda run: run.epoch or 0):
         own = [processes[each] for each in reversed(run.processes)]
         found |= {each.rank: _Rank(each.rank, each, run) for each in own if each.rank is not None}
@@ -101,7 +102,7 @@ def _version(library: Library) -> str | None:
 
 
 def _mismatches(ranks: list[_Rank]) -> Iterator[Finding]:
-    """Only copies of one name are compared. What is loaded at all differs by design, as rank 0 often writes the logs."""
+    """Only copies of one name are compared. Ranks load different sets by design: rank 0 often writes the logs."""
     copies: dict[str, dict[str, list[int]]] = collections.defaultdict(lambda: collections.defaultdict(list))
     for rank in ranks:
         versions: dict[str, set[str]] = collections.defaultdict(set)

@@ -16,7 +16,9 @@ def _optional_seconds(time: int | None) -> float | None:
 
 
 def _stacks(run: Run, moment: Moment | None) -> findings.Stacks | None:
-    return moment and findings.Stacks(
+    if moment is None:
+        return None
+    return findings.Stacks(
         native_stack=[native_frame(run, frame) for frame in moment.native],
         python_stack=[python_line(run, frame) for frame in moment.python],
     )

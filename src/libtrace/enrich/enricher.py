@@ -9,7 +9,7 @@ from pathlib import Path
 
 from libtrace import events
 from libtrace.binaries import Binary
-from libtrace.cuda import ERRORS, INVALID_VALUE, NO_IMAGE, SHUT_DOWN, STICKY
+from libtrace.cuda import ERRORS, NO_IMAGE, PROBED_FOR, SHUT_DOWN, STICKY
 from libtrace.enrich.files import LibraryFiles
 from libtrace.model import Crash, ExitHandler, FailedLoad, Lifetime, Location, Moment, Process, Reference, Run
 from libtrace.model.gpu import CudaFailure
@@ -69,7 +69,7 @@ class Enricher:
                 self._want_lines(outcome.fork)
             case ThreadState(moment=Moment() as moment):
                 self._want_stack(moment)
-            case CudaFailure() if outcome.event.code in ERRORS and outcome.event.code != INVALID_VALUE:
+            case CudaFailure() if outcome.event.code in ERRORS and outcome.event.code not in PROBED_FOR:
                 self._want_cuda(outcome)
             case Crash():
                 self._want_crash(outcome)

@@ -23,7 +23,7 @@ def explain_log(path: str, content: bytes) -> Report:
     log = read_log(content)
     found = ((_finding(log, sighting), sighting) for sighting in log.sightings[:MOST_SIGHTINGS])
     distinct: dict[object, tuple[Finding, Sighting]] = {}
-    for finding, sighting in found:
+    for finding, sighting in sorted(found, key=lambda pair: not pair[1].is_serious):
         if finding:
             distinct.setdefault((finding.rule, finding.message), (finding, sighting))
     pairs = sorted(distinct.values(), key=lambda pair: SEVERITIES.index(pair[0].severity))

@@ -7,6 +7,7 @@ import msgspec
 from libtrace.cuda import NO_IMAGE, STICKY, is_cuda_library
 from libtrace.findings import Detail, Finding, NativeFrame
 from libtrace.logs import Log
+from libtrace.logs.loader_errors import UNNAMED
 from libtrace.logs.replay import FIRST_BASE, UNKNOWN_LIBRARY
 from libtrace.logs.sightings import CudaError, FailedLoad, Fault, Frame, Sighting
 from libtrace.paths import file_name
@@ -78,8 +79,13 @@ def _of_fault(finding: Finding, seen: Fault) -> None:
         ]
     if not seen.native:
         finding.fix = "The log has no native stack, so it does not show which library it was."
-    elif seen.access == "execute" and (seen.address or 0) > 4096 and finding.rule == "crash":
-        finding.likely.append("No library is at that address. One may have been unloaded, and called all the same.")
+    elif finding.rule == "crash" and (
+        seen.may_be_unloaded or (seen.access == "execute" and (seen.address or 0) > 4096)
+    ):
+        jit = ", unless that is a JIT's code" * seen.may_be_unloaded
+        finding.likely.append(
+            f"No library is at that address. One may have been unloaded, and called all the same{jit}."
+        )
         finding.fix = "If so, clear the pointers into it before the unload, or keep it loaded."
     if finding.cause == "stack-overflow" and seen.code is None:
         finding.likely.append("The overflow is inferred from a function that is on the stack again and again.")
@@ -102,6 +108,8 @@ def _of_cuda_error(finding: Finding, seen: CudaError, log: Log) -> None:
 
 def _of_failed_load(finding: Finding, seen: FailedLoad) -> None:
     finding.severity = "error"
+    finding.message = re.sub(r"\s*\n", "; ", finding.message)
+    finding.details = [Detail(each.label, re.sub(r"\s*\n", "; ", each.text)) for each in finding.details]
     if version := re.match(r"(.+?): version `(\S+)'", seen.message):
         finding.message = f"{finding.library} needs {version[2]}, which {version[1]} lacks"
         finding.likely.append("An older copy was loaded first, or comes first in the search.")
@@ -116,6 +124,9 @@ def _of_failed_load(finding: Finding, seen: FailedLoad) -> None:
         finding.fix = "Install a build for this system and processor."
     elif finding.cause == "static-tls":
         finding.likely.append("Libraries that were loaded before it have used up the room.")
+        if seen.name == UNNAMED:  # glibc before 2.21, which has no tunable
+            finding.message = "a library needs static TLS, and too little is left"
+            finding.fix = "Import its package before the others."
     if seen.platform == "win32":
         finding.details = [Detail("loader", seen.message)] if seen.message else finding.details
 
@@ -124,7 +135,6 @@ def adjusted(finding: Finding, sighting: Sighting, log: Log) -> Finding:
     finding.processes, finding.history, finding.time, finding.thread, finding.load_site = [], [], None, None, None
     finding.native_stack = [each for each in map(_real, finding.native_stack, sighting.native) if each]
     finding.caller, finding.handler = _real(finding.caller), _real(finding.handler)
-    finding.library = None if finding.library == UNKNOWN_LIBRARY else finding.library
     finding.address = None if (finding.address or 0) >= FIRST_BASE else finding.address
     finding.fix = finding.fix and finding.fix.partition(" To confirm: ")[0]
     finding.likely = [
@@ -138,6 +148,9 @@ def adjusted(finding: Finding, sighting: Sighting, log: Log) -> Finding:
         _of_cuda_error(finding, sighting, log)
     elif isinstance(sighting, FailedLoad):
         _of_failed_load(finding, sighting)
+    if not sighting.is_serious:
+        finding.severity = "note"
+    finding.library = None if finding.library in (UNKNOWN_LIBRARY, UNNAMED) else finding.library
     _add_callers(finding, sighting)
     if names := list(dict.fromkeys(map(plain_function, sighting.unreliable))):
         shown = ", ".join(name[:60] for name in names[:UNRELIABLE_SHOWN]) + " and others" * (

@@ -3,7 +3,7 @@
 from libtrace.cuda import ASSERTION
 from libtrace.findings import Finding
 from libtrace.logs import Log
-from libtrace.logs.sightings import Sighting
+from libtrace.logs.sightings import Fault, Sighting
 from libtrace.paths import shell_command, shortened
 
 PROGRAM = "YOUR_COMMAND"
@@ -28,6 +28,7 @@ def next_command(finding: Finding, sighting: Sighting, log: Log) -> str:
     flags = ["--cuda"] * bool(finding.cuda) + ["--blas"] * (
         finding.rule == "blas-crash" and sighting.platform != "win32"
     )
-    if finding.rule == "use-after-unload" or (finding.rule == "crash" and finding.access == "execute"):
+    is_outside = isinstance(sighting, Fault) and (sighting.may_be_unloaded or sighting.access == "execute")
+    if finding.rule == "use-after-unload" or (finding.rule == "crash" and is_outside):
         flags.append("--quarantine")
     return shell_command(["libtrace", "run", *flags, *_program(sighting)], sighting.platform)

@@ -39,12 +39,23 @@ def _first_errors(errors: list[CudaError]) -> list[CudaError]:
                 _fill(first, error)
         else:
             kept[error.code] = error
-    return list(kept.values())
+    is_explained = any(each.code in STICKY for each in kept.values())
+    return [each for each in kept.values() if each.code or each.report or not is_explained]
 
 
-def _distinct_faults(faults: list[Fault], errors: list[CudaError]) -> list[Fault]:
-    """A debugger and faulthandler tell of the same fault. An abort after a CUDA error is over that."""
-    faults = [fault for fault in faults if not (errors and fault.signal == "SIGABRT")]
+def _is_over_cuda(abort: Fault, errors: list[CudaError]) -> bool:
+    if any(each.code in STICKY for each in errors):
+        return True
+    return any(each.is_serious for each in errors) and (abort.message is None or "cuda" in abort.message.lower())
+
+
+def _distinct_faults(faults: list[Fault], errors: list[CudaError], text: str) -> list[Fault]:
+    """A debugger and faulthandler tell of the same fault."""
+    for abort in (fault for fault in faults if fault.signal == "SIGABRT"):
+        abort.message = abort.message or uncaught.last_words(text)
+    faults = [fault for fault in faults if not (fault.signal == "SIGABRT" and _is_over_cuda(fault, errors))]
+    if any(fault.signal == "SIGABRT" and fault.format != uncaught.FORMAT for fault in faults):
+        faults = [fault for fault in faults if fault.format != uncaught.FORMAT]
     fuller = next((fault for fault in faults if fault.format != "faulthandler"), None)
     for fault in faults if fuller else ():
         if fuller and fault.format == "faulthandler":
@@ -60,7 +71,7 @@ def _parsed(text: str) -> Log:
     found = [sighting for parse in PARSERS for sighting in parse(text)]
     formats = list(dict.fromkeys(sighting.format for sighting in found))
     errors = _first_errors([each for each in found if isinstance(each, CudaError)])
-    faults = _distinct_faults([each for each in found if isinstance(each, Fault)], errors)
+    faults = _distinct_faults([each for each in found if isinstance(each, Fault)], errors, text)
     others = [each for each in found if not isinstance(each, CudaError | Fault)]
     return Log(formats, [*others, *errors, *faults], cuda_messages.named_gpus(text) if errors else [])
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from libtrace.cuda import ASSERTION, ERRORS, RENUMBERED, SHUT_DOWN, Capability
+from libtrace.cuda import ASSERTION, ERRORS, RENUMBERED, SHUT_DOWN, STICKY, Capability
 from libtrace.logs.sightings import CudaError
-from libtrace.logs.stacks import cpp_trace, traceback_near
+from libtrace.logs.stacks import cpp_trace, is_warning, traceback_near
 
 LAUNCH_FAILURE = 719
 GPUS = {"P100": 60, "V100": 70, "T4": 75, "RTX ?20\\d0": 75, "A100": 80, "RTX ?30\\d0": 86, "A10G?": 86, "A6000": 86}
@@ -23,7 +23,13 @@ _NUMBER = re.compile(
 )
 _IS_ABOUT_CUDA = re.compile(
     r"cuda\W{0,2}(?:runtime|driver|kernel launch|error|failure|out of memory|initialization)|cuda_?error|gpuassert"
+    r"|\bcu[a-z_\d]+ failed: |gpulaunchkernel|\bcu[a-z]+_status_"
 )
+_WORDS = re.compile(
+    r"\b(CU(?:BLAS|DNN|SOLVER|SPARSE|RAND)_STATUS_(?!SUCCESS)[A-Z_]+)|Error: CUDA error: ([a-z][a-z -]{8,80})$"
+    r"|CUDA error \d+ at \S+: ([a-z][a-z -]{8,80})$"
+)
+_SOURCE_CODE = re.compile(r"""(?:if|elif|raise|assert|return|except|print)\b.*["'(]|[^:]*["'] (?:not )?in \w""")
 _CHECK = re.compile(r"(?<!\S)(\S+\.(?:cu|cpp|cc|h))(?::(\d+)| \((\d+)\))")
 _OLD_CUDA = re.compile(r"libcudart\.so\.(?:[789]\.|10\.0)|cuda[-: v]*(?:[789]\.\d|10\.0)\b", re.IGNORECASE)
 
@@ -58,11 +64,18 @@ def _assertions(text: str) -> Iterator[CudaError]:
         yield error
 
 
+def _is_source_code(line: str) -> bool:
+    return not re.match(r"\S*Error: ", line) and bool(_SOURCE_CODE.match(line))
+
+
 def parse(text: str) -> Iterator[CudaError]:
     yield from _assertions(text)
     is_old, seen = bool(_OLD_CUDA.search(text)), set()
     for line in re.finditer(r"^(?!=====|Search for|frame #|\[bt\]).+", text, re.MULTILINE):
-        if not (_IS_ABOUT_CUDA.search(line[0].lower()) and (codes := _code(line[0], is_old=is_old))):
+        if not _IS_ABOUT_CUDA.search(line[0].lower()) or _is_source_code(line[0]):
+            continue
+        words = _WORDS.search(line[0])
+        if not (codes := _code(line[0], is_old=is_old) or (words and (0, None))):
             continue
         is_tensorrt = re.search(r"Cuda Error in|\[TRT\]|Cuda Runtime \(|TensorRT", line[0])
         error = CudaError(
@@ -71,6 +84,10 @@ def parse(text: str) -> Iterator[CudaError]:
             old_code=codes[1],
             position=line.start(),
         )
+        error.words = next(filter(None, words.groups())) if words else None
+        error.is_serious = error.code in STICKY or not is_warning(line[0])
+        if words and words[1] and not error.code:
+            error.likely.append("These libraries also fail after another kernel has, or when the GPU's memory is full.")
         if check := _CHECK.search(line[0]):
             error.source = f"{check[1].lstrip(chr(34))}:{check[2] or check[3]}"
         if error.code not in seen:  # an echo is only counted

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from libtrace.logs.sightings import Fault, Frame
 from libtrace.logs.stacks import HEX, number, python_lines, runs_of
 
-_SIGNAL = re.compile(r"(?:received|terminated with) signal (SIG[A-Z]+)")
+NULL_PAGE_END, FIRST_LIBRARY = 0x1000, 0x7000_0000_0000  # Linux maps the program itself between them
+_SIGNAL = re.compile(r"(?:received|terminated with) signal (SIG(?:SEGV|BUS|ILL|FPE|ABRT|TRAP|SYS))\b.*")
+_STOP = re.compile(rf"\n(?:\[.*\]\n)*(?:(?P<address>{HEX}) in )?(?P<rest>.*)")
+_ABORT = re.compile(r"^#[0-4] .*\b(?:__GI_)?abort \(", re.MULTILINE)
 _FRAME = re.compile(
     rf"^#(\d+) +(?:(?P<handler><signal handler called>)"
     rf"|(?:(?P<address>{HEX}) in )?(?P<rest>[^\n]*(?:\n(?:at|from) \S+)?))",
@@ -18,7 +21,10 @@ _PLACE = re.compile(
 # With debug information, gdb names a source file and no library.
 _OWNERS = (
     (r"(^|/)(elf/)?dl-[\w-]+\.c$", "ld-linux-x86-64.so.2"),
-    (r"sysdeps/|nptl/|(^|/)(stdlib|csu|malloc|assert|dlfcn)/\w+\.c$|^(exit|abort|raise|pthread_\w+)\.c$", "libc.so.6"),
+    (
+        r"sysdeps/|nptl/|(^|/)(stdlib|csu|malloc|assert|dlfcn)/[\w-]+\.c$|^(exit|abort|raise|pthread_\w+)\.c$",
+        "libc.so.6",
+    ),
     (r"_ctypes/", "_ctypes.so"),
     (r"(^|/)(Python|Objects|Modules|Include|Programs)/", "python"),
 )
@@ -47,11 +53,25 @@ def _faulting_stack(text: str, start: int) -> list[re.Match[str]]:
     return stack[handlers[0] + 1 :] if is_raised_again else stack
 
 
+def _place_unknown_code(fault: Fault, address: int, text: str) -> None:
+    """gdb prints `?? ()` for unmapped memory, for a JIT's code, and for a program that has no symbols."""
+    if address < NULL_PAGE_END or re.search(rf"Cannot access memory at address 0x0*{address:x}\b", text):
+        fault.address, fault.access = address, "execute"
+    elif address >= FIRST_LIBRARY:
+        fault.may_be_unloaded = True
+    else:
+        fault.likely.append("The address is in the program itself, which has no symbols.")
+
+
 def parse(text: str) -> Iterator[Fault]:
-    signals = [each for each in _SIGNAL.finditer(text) if each[1] not in ("SIGINT", "SIGTERM", "SIGPIPE", "SIGSTOP")]
-    for signal in signals[:1]:
-        frames = [frame for found in _faulting_stack(text, signal.end()) if (frame := _frame(found))]
-        fault = Fault(format="gdb", signal=signal[1], native=frames, python=python_lines(text[signal.end() :]))
-        if frames and frames[0].address is not None and not (frames[0].module or frames[0].symbol):
-            fault.address, fault.access = frames[0].address, "execute"
-        yield fault
+    signal = _SIGNAL.search(text)
+    if not (signal or _ABORT.search(text)):
+        return
+    start = signal.end() if signal else 0
+    stack = _faulting_stack(text, start) or filter(None, [_STOP.match(text, start)])
+    frames = [frame for found in stack if (frame := _frame(found))]
+    fault = Fault(format="gdb", signal=signal[1] if signal else "SIGABRT", native=frames)
+    fault.python = python_lines(text[start:])
+    if frames and frames[0].address is not None and not (frames[0].module or frames[0].symbol):
+        _place_unknown_code(fault, frames[0].address, text)
+    yield fault

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from libtrace.logs.sightings import FailedLoad
-from libtrace.logs.stacks import traceback_before
+from libtrace.logs.stacks import is_warning, line_at, traceback_before
 
-EXTENSION = "an extension module"
+EXTENSION, UNNAMED = "an extension module", "a library"
+EITHER_IS_MISSING = "It may be there, and lack a dependency: Windows says the same for both."
 WINDOWS_PHRASES = {
     "specified module": 126,
     "specified procedure": 127,
@@ -28,6 +29,8 @@ _DYLD = re.compile(
 )
 _IMPORT = re.compile(r"DLL load failed(?: while importing (\w+))?: (.*)")
 _LOADING = re.compile(r'\[WinError (\d+)\].*?Error loading "(.+?)" or one of its dependencies')
+_OLD_TLS = re.compile("dlopen: cannot load any more object with static TLS")
+_BARE_CODE = re.compile(r"^OSError: \[WinError (126|127|193|1114)\] (.*)", re.MULTILINE)
 _CTYPES = re.compile(r"Could not find module '(.+?)' \(or one of its dependencies\)")
 
 
@@ -65,15 +68,22 @@ def _failures(text: str) -> Iterator[tuple[int, FailedLoad]]:
             found.start(),
             FailedLoad(format="loader error", platform="win32", name=found[2], code=int(found[1]), is_there=True),
         )
+    for found in _OLD_TLS.finditer(text):
+        yield found.start(), FailedLoad(format="loader error", name=UNNAMED, message=found[0])
+    for found in _BARE_CODE.finditer(text) if not _LOADING.search(text) else ():
+        failed = FailedLoad(format="loader error", platform="win32", name=UNNAMED, code=int(found[1]), message=found[2])
+        failed.likely = [EITHER_IS_MISSING] * (failed.code == 126)
+        yield found.start(), failed
     for found in _CTYPES.finditer(text):
-        likely = ["It may be there, and lack a dependency: Windows says the same for both."]
+        likely = [EITHER_IS_MISSING]
         yield found.start(), FailedLoad(format="loader error", platform="win32", name=found[1], code=126, likely=likely)
 
 
 def parse(text: str) -> Iterator[FailedLoad]:
     seen = set()
     for position, failed in _failures(text):
-        if (failed.name, failed.message) not in seen:
-            seen.add((failed.name, failed.message))
-            failed.python = traceback_before(text, position)
+        failed.is_serious = not is_warning(line_at(text, position))
+        if (key := (failed.name, failed.message, failed.is_serious)) not in seen:
+            seen.add(key)
+            failed.python = traceback_before(text, position, "ImportError|OSError") if failed.is_serious else []
             yield failed

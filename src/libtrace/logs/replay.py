@@ -96,7 +96,7 @@ class Replay:
             fault.pid = fault.tid = PID + 1
             fault.sender = fault.sender and fault.pid
         yield fault
-        if seen.code is not None:
+        if seen.platform == "win32":
             yield events.FaultOutcome(pid=fault.pid, tid=fault.tid, outcome="unhandled")
 
     def _cuda_error(self, seen: CudaError) -> Iterator[events.Event]:
@@ -109,6 +109,7 @@ class Replay:
             seen.report,
             seen.source,
         )
+        error.words = seen.words
         error.device = self._gpus[0] if len(self._gpus) == 1 else None
         yield from (
             error,

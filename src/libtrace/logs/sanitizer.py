@@ -10,7 +10,7 @@ from libtrace.logs.stacks import HEX, number
 
 MISALIGNED = 716
 _HEADING = re.compile(
-    r"^=+ +(?:(?P<access>Invalid \S+ (?:read|write|atomic) of size \d+(?: bytes)?)"
+    r"^=+ +(?:(?P<access>(?:Invalid|Uninitialized) \S+ (?:memory )?(?:read|write|atomic) of size \d+(?: bytes)?)"
     r"|Program hit \w+ \(error (?P<code>\d+)\))",
     re.MULTILINE,
 )
@@ -41,6 +41,8 @@ def parse(text: str) -> Iterator[CudaError]:
         )
         code = int(heading["code"] or (MISALIGNED if "is misaligned" in block else ILLEGAL_ADDRESS))
         error = CudaError(format="compute-sanitizer", code=RENUMBERED.get(code, code), position=heading.start())
+        if "Uninitialized" in heading[0]:
+            error.code, error.words = 0, "a kernel read memory that nothing had written"
         error.old_code = code if code in RENUMBERED else None
         if kernel := _KERNEL.search(block):
             error.kernel, error.source = kernel["old"] or kernel["new"], kernel["old_source"] or kernel["source"]

@@ -22,6 +22,7 @@ class Sighting:
     python: list[PythonFrame] = field(default_factory=list)
     unreliable: list[str] = field(default_factory=list)  # names that the log has, and that are not to be believed
     likely: list[str] = field(default_factory=list)
+    is_serious: bool = True  # and not on a line that only warns
 
 
 @dataclass(kw_only=True)
@@ -33,13 +34,15 @@ class Fault(Sighting):
     is_unmapped: bool = True
     message: str | None = None
     is_in_forked_child: bool = False
+    may_be_unloaded: bool = False  # no library is where it ran
 
 
 @dataclass(kw_only=True)
 class CudaError(Sighting):
-    code: int
+    code: int  # 0 if there are only words
     position: int  # in the log
     old_code: int | None = None
+    words: str | None = None
     call: str | None = None
     kernel: str | None = None
     report: str | None = None

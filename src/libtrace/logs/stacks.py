@@ -8,6 +8,8 @@ from libtrace.logs.sightings import Frame
 
 HEX = "0x[0-9a-fA-F]+"
 _PYTHON_LINE = re.compile(r'^File "(.+?)", line (\d+),? in (<\w+>|[\w.]+)', re.MULTILINE)
+_EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception)\b(?::.*)?$", re.MULTILINE)
+_WARNING = re.compile(r"Warning: |\bW tensorflow|^W\d{4} |\bWARNING\b|\[W\]|failed call to cuInit")
 _BACKTRACE = re.compile(
     rf"^\[bt\] ?\((\d+)\) ?(?P<module>[^\s(]+) ?(?:\((?P<symbol>.*?)\+(?P<offset>{HEX})\))? ?\[(?P<address>{HEX})\]",
     re.MULTILINE,
@@ -29,17 +31,30 @@ def python_lines(text: str) -> list[PythonFrame]:
     ]
 
 
-def traceback_before(text: str, position: int) -> list[PythonFrame]:
+def line_at(text: str, position: int) -> str:
+    end = text.find("\n", position)
+    return text[text.rfind("\n", 0, position) + 1 : end if end >= 0 else None]
+
+
+def is_warning(line: str) -> bool:
+    return bool(_WARNING.search(line))
+
+
+def traceback_before(text: str, position: int, kinds: str) -> list[PythonFrame]:
+    """The one that ends on this line, or in an exception of these `kinds`, whose message may run on to here."""
     start = text.rfind("Traceback (most recent call last)", 0, position)
-    return python_lines(text[start:position])[::-1] if start >= 0 else []
+    exception = _EXCEPTION.search(text, max(start, 0))
+    if start < 0 or (exception and exception.end() < position and not re.search(kinds, exception[0])):
+        return []
+    return python_lines(text[start:position])[::-1]
 
 
 def traceback_near(text: str, position: int) -> list[PythonFrame]:
     """Native code prints its part before Python prints the exception."""
-    later = re.compile(
-        r"Traceback \(most recent call last\).*?^\S*(Error|Exception)\b", re.DOTALL | re.MULTILINE
-    ).search(text, position)
-    return traceback_before(text, position) or (python_lines(later[0])[::-1] if later else [])
+    start = text.find("Traceback (most recent call last)", position)
+    exception = _EXCEPTION.search(text, start) if start >= 0 else None
+    later = python_lines(text[start : exception.start()])[::-1] if exception else []
+    return traceback_before(text, position, "(?i)cuda|cublas|cudnn|DGLError") or later
 
 
 def runs_of(matches: Iterable[re.Match[str]]) -> list[list[re.Match[str]]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from libtrace.logs.sightings import Fault, Frame
-from libtrace.logs.stacks import number
+from libtrace.logs.stacks import line_at, number
 
 LONGEST_FUNCTION = 0x1000  # an offset past this is from some earlier export
 _FRAME = re.compile(
@@ -41,13 +41,24 @@ def _module_name(module: str, text: str) -> str:
     return named[0] if named else f"{module}.dll" if module.lower() in _SYSTEM else module
 
 
+def _exception_code(text: str) -> int | None:
+    """Earlier exceptions may have been handled."""
+    codes = list(_CODE.finditer(text))
+    final = (each for each in codes if "first chance" not in line_at(text, each.start()))
+    found = next(final, codes[-1] if codes else None)
+    return number(found[1]) if found else None
+
+
 def parse(text: str) -> Iterator[Fault]:
     if not (_SIGNS.search(text) and (stack := _stack(text))):
         return
-    code, access = _CODE.search(text), _ACCESS.search(text)
-    if not code and not stack[0]["unloaded"]:
+    code, access = _exception_code(text), _ACCESS.search(text)
+    fault = Fault(format="WinDbg", platform="win32", code=code or 0xC0000005)
+    if not code and any(each["symbol"] == "abort" for each in stack[:3]):
+        fault.code, fault.signal = None, "SIGABRT"
+        fault.message = "nothing caught a C++ exception" if "CxxThrowException" in text else None
+    elif not code and not stack[0]["unloaded"]:
         return
-    fault = Fault(format="WinDbg", platform="win32", code=number(code[1]) if code else 0xC0000005)
     fault.access, fault.address = (access[1], number(access[2])) if access else (None, None)
     are_all_wrong, names = (
         bool(_WRONG_SYMBOLS.search(text)),

@@ -14,6 +14,7 @@ MESSAGES = (
     (r"(?P<user>.*): symbol (?P<symbol>\S+?),? version (?P<version>\S+) not defined in file", "version-mismatch"),
     (r"(?P<user>.*): undefined symbol: (?P<symbol>[^\s,]+)(, version (?P<version>\S+))?", "undefined-symbol"),
     (r"(?P<subject>.*): cannot allocate memory in static TLS block", "static-tls"),
+    (r"dlopen: cannot load any more object with static TLS", "static-tls"),
     (r"(?P<subject>.*): (wrong ELF class|ELF file data encoding|ELF file OS ABI)", "wrong-architecture"),
     (r"(?P<subject>.*): cannot open shared object file: (No such file|Not a directory)", "not-found"),
     (r"(?s).*Library not loaded: '?(?P<subject>[^'\n]+)", "missing-dependency"),

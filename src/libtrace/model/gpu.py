@@ -41,4 +41,5 @@ class CudaFailure(NamedTuple):
 class CudaUse:
     version: int | None = None
     failures: list[CudaFailure] = field(default_factory=list)
+    recovered: int = 0  # how many of the failures the process has gone on from
     echoes: collections.Counter[int] = field(default_factory=collections.Counter)

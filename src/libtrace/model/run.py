@@ -242,6 +242,8 @@ class Run:
                 process.cuda.version = event.version
             case events.CudaEcho():
                 process.cuda.echoes[event.code] += event.count
+            case events.CudaRecovery():
+                process.cuda.recovered = len(process.cuda.failures)
             case events.CudaError():
                 code = None if event.image is None else process.image.locate(event.image)
                 process.cuda.failures.append(CudaFailure(event, process.image.moment(event), code))

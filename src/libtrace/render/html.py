@@ -29,7 +29,7 @@ class _Page:
         self._stacks: dict[tuple[tuple[str, tuple[str, ...]], ...], int] = {}  # a load's libraries share theirs
 
     def _stack_number(self, stacks: Stacks | None) -> int | None:
-        return stacks and self._stacks.setdefault(tuple(_stack_lines(stacks)), len(self._stacks))
+        return self._stacks.setdefault(tuple(_stack_lines(stacks)), len(self._stacks)) if stacks else None
 
     def _library(self, library: Library, process: Process, run: Run, end: float) -> dict[str, object]:
         return {

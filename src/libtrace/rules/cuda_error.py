@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from libtrace.cuda import ERRORS, INVALID_VALUE, NO_IMAGE, SHUT_DOWN, STICKY
+from libtrace.cuda import ERRORS, FIND_THE_KERNEL, KERNEL_FAULTS, NO_IMAGE, NOT_STARTED, PROBED_FOR, SHUT_DOWN, STICKY
 from libtrace.findings import CudaFacts, Detail, Finding
 from libtrace.model import Process, Run
 from libtrace.model.gpu import CudaFailure
@@ -33,20 +33,26 @@ def _is_question(failure: CudaFailure) -> bool:
     return any(frame.function in QUESTIONS for frame in failure.moment.python)
 
 
+def _is_news(process: Process, failure: CudaFailure) -> bool:
+    """Libraries probe the driver with calls that fail: with an invalid value, or before it has started."""
+    code, call = failure.event.code, failure.event.call
+    if code in (SHUT_DOWN, NO_IMAGE):
+        return False  # these have findings of their own
+    if code == NOT_STARTED and call not in (None, "cuInit"):
+        return process.fork is not None and process.parent is not None and process.parent.cuda.version is not None
+    return call is None or (code in ERRORS and code not in PROBED_FOR)
+
+
 def _lesser_failure(run: Run, process: Process) -> Finding | None:
-    """The program can go on from these. Libraries probe the driver with calls that fail, mostly as an invalid value."""
-    told = [each for each in process.cuda.failures if each.event.code in ERRORS or each.event.call is None]
-    told = [
-        each
-        for each in told
-        if each.event.code not in (SHUT_DOWN, NO_IMAGE) and (each.event.code != INVALID_VALUE or not each.event.call)
-    ]
+    """The program can go on from these."""
+    told = [each for each in process.cuda.failures if _is_news(process, each)]
     if not told:
         return None
-    failure = next(each for each in told if each.event.code == told[-1].event.code)
+    unanswered = [each for each in process.cuda.failures[process.cuda.recovered :] if _is_news(process, each)]
+    failure = next(each for each in unanswered or told if each.event.code == told[-1].event.code)
     finding = cuda_finding(run, process, failure)
     frames = failure.moment.user_frames[-1:]
-    has_gone_on = any(
+    has_gone_on = not unanswered or any(
         each.load and each.load_time > failure.moment.time and each.load.user_frames[-1:] not in ([], frames)
         for each in process.lifetimes
     )
@@ -97,16 +103,19 @@ def _suspects(failure: CudaFailure) -> Iterator[Detail]:
 def cuda_finding(run: Run, process: Process, failure: CudaFailure) -> Finding:
     event, moment, caller = failure.event, failure.moment, failure.caller
     kind, is_sticky = ERRORS.get(event.code), event.code in STICKY
-    message = f"CUDA error {event.code}" + f": {kind.meaning}" if kind else f"CUDA error {event.code}"
+    meaning = kind.meaning if kind else event.words
+    message = "CUDA error" + f" {event.code}" * bool(event.code) + f": {meaning}" * bool(meaning)
     finding = Finding(
         rule="cuda-error", severity="error", message=message, processes=[process.id], fix=kind and kind.fix
     )
+    if event.code in KERNEL_FAULTS and not event.report:  # a checker's report has the kernel already
+        finding.fix = " ".join(filter(None, (finding.fix, FIND_THE_KERNEL)))
     finding.cause, finding.time = "sticky" if is_sticky else "returned", describe.seconds(moment.time)
     finding.thread, finding.phase = moment.thread, moment.phase
     suspects = [name for name, _ in event.launches if name] if is_sticky else []
     echoes = process.cuda.echoes[event.code] + sum(each.event.code == event.code for each in process.cuda.failures) - 1
     facts = finding.cuda = CudaFacts(
-        code=event.code, old_code=event.old_code, call=event.call, source=event.source, echoes=echoes
+        code=event.code or None, old_code=event.old_code, call=event.call, source=event.source, echoes=echoes
     )
     facts.kernels = list(map(kernel_name, [event.kernel] if event.kernel and not suspects else suspects))
     facts.device = "{}.{}".format(*event.device) if event.device else None

@@ -16,10 +16,15 @@ const Handle *handle_find(uptr handle);
 void handle_note(uptr handle, const char *name, uptr image);
 
 /* launches.c */
+typedef struct {
+  uptr context; /* 0 if unknown */
+  uptr stream;
+} Queue;
+
 #define EVERY_STREAM (~(uptr)0)
-void launch_note(uptr kernel, uptr stream);
+void launch_note(uptr kernel, Queue queue);
 uptr launch_count(void);
-void launches_settle(uptr stream, uptr count);
+void launches_settle(Queue queue, uptr count);
 void record_launches(Record *record);
 
 #endif

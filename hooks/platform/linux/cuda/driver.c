@@ -8,8 +8,9 @@
 #define MOST_FUNCTIONS 1200
 #define CODES_COUNTED 1024
 #define STACKS_FOR_A_CODE 8
+#define STACKS_FOR_OUT_OF_MEMORY 1000 /* allocators recover from it many times, and the last is the one that counts */
 #define ECHOES_FOR_A_CODE 1000
-enum { DEINITIALIZED = 4, INSUFFICIENT_DRIVER = 35, NOT_READY = 600 };
+enum { OUT_OF_MEMORY = 2, DEINITIALIZED = 4, INSUFFICIENT_DRIVER = 35, NOT_READY = 600 };
 
 typedef enum {
   PLAIN,
@@ -20,6 +21,7 @@ typedef enum {
   LAUNCH_WITH_CONFIG,
   LAUNCH_GRAPH,
   WAIT_FOR_ALL,
+  WAIT_FOR_CONTEXT,
   WAIT_FOR_STREAM,
   WAIT_FOR_DEFAULT_STREAM,
   LOAD,
@@ -40,6 +42,7 @@ static const struct {
     {"cuLaunchCooperativeKernel", LAUNCH},
     {"cuLaunchKernelEx", LAUNCH_WITH_CONFIG},
     {"cuGraphLaunch", LAUNCH_GRAPH},
+    {"cuCtxSynchronize_v2", WAIT_FOR_CONTEXT},
     {"cuCtxSynchronize", WAIT_FOR_ALL},
     {"cuStreamSynchronize", WAIT_FOR_STREAM},
     {"cuMemcpyDtoH", WAIT_FOR_DEFAULT_STREAM},
@@ -67,6 +70,7 @@ typedef struct {
   volatile uptr original; /* 0 in a free slot */
   const char *name;
   Role role;
+  bool is_per_thread; /* its default stream is the thread's own */
   volatile int last_error;
 } Entry;
 
@@ -76,8 +80,13 @@ static struct {
   uptr stacks, echoes;
 } errors[CODES_COUNTED];
 static struct {
-  int (*version)(int *), (*device)(int *), (*attribute)(int *, int, int);
+  int (*version)(int *), (*device)(int *), (*attribute)(int *, int, int), (*context)(uptr *);
 } driver;
+/* The last error with a record of its own, until its thread shows that it has gone on. */
+static struct {
+  volatile uptr thread;
+  const Entry *entry;
+} unanswered;
 
 static Entry *find_entry(uptr original) {
   uptr index = original * 0x9e3779b97f4a7c15ull >> (64 - ENTRY_BITS);
@@ -121,7 +130,8 @@ static void record_error(Entry *entry, int code, const uptr *arguments, const up
   enum { NO_CODE_FOR_DEVICE = 209 };
   Record record;
   typeof(*errors) *counts = &errors[(u32)code % CODES_COUNTED];
-  bool is_echo = entry->last_error == code || counts->stacks >= STACKS_FOR_A_CODE;
+  uptr most_stacks = code == OUT_OF_MEMORY ? STACKS_FOR_OUT_OF_MEMORY : STACKS_FOR_A_CODE;
+  bool is_echo = entry->last_error == code || counts->stacks >= most_stacks;
   entry->last_error = code;
   if (is_echo ? counts->echoes++ >= ECHOES_FOR_A_CODE : !++counts->stacks) return;
   python_record_phase();
@@ -139,20 +149,47 @@ static void record_error(Entry *entry, int code, const uptr *arguments, const up
     record_python_stack(&record);
     record_callers_from(&record, here);
     record_launches(&record);
+    unanswered.entry = entry, unanswered.thread = thread_pointer();
   }
   record_end(&record);
 }
 
-static void note_success(Role role, const uptr *arguments, uptr launches_before) {
+/* The same call has worked after all, or the thread has gone on to launch a kernel. */
+static void note_recovery(Entry *entry) {
+  Record record;
+  if (entry->last_error) entry->last_error = 0;
+  if (unanswered.thread != thread_pointer()) return;
+  if (entry != unanswered.entry && (entry->role < LAUNCH || entry->role > LAUNCH_GRAPH)) return;
+  unanswered.thread = 0;
+  if (record_begin(&record, "cuda-recovery")) record_end(&record);
+}
+
+static uptr current_context(void) {
+  uptr context = 0;
+  return driver.context && driver.context(&context) == 0 ? context : 0;
+}
+
+/* Each context has default streams of its own: one for all threads, and one for each. */
+static Queue queue_of(const Entry *entry, uptr stream) {
+  enum { LEGACY = 1, PER_THREAD = 2 };
+  if (!stream) stream = entry->is_per_thread ? PER_THREAD : LEGACY;
+  return (Queue){current_context(), stream == PER_THREAD ? thread_pointer() : stream};
+}
+
+static void note_success(const Entry *entry, const uptr *arguments, uptr launches_before) {
   enum { STREAM_IN_CONFIG = 4 };
-  const Handle *source = role == FIND_BY_NAME || role == DERIVE ? handle_find(arguments[1]) : NULL;
-  switch (role) {
-  case LAUNCH: return launch_note(arguments[0], arguments[8]);
-  case LAUNCH_WITH_CONFIG: return launch_note(arguments[1], ((const uptr *)arguments[0])[STREAM_IN_CONFIG]);
-  case LAUNCH_GRAPH: return handle_note(arguments[0], "a CUDA graph", 0), launch_note(arguments[0], arguments[1]);
-  case WAIT_FOR_ALL: return launches_settle(EVERY_STREAM, launches_before);
-  case WAIT_FOR_STREAM: return launches_settle(arguments[0], launches_before);
-  case WAIT_FOR_DEFAULT_STREAM: return launches_settle(0, launches_before);
+  const Handle *source = entry->role == FIND_BY_NAME || entry->role == DERIVE ? handle_find(arguments[1]) : NULL;
+  switch (entry->role) {
+  case LAUNCH: return launch_note(arguments[0], queue_of(entry, arguments[8]));
+  case LAUNCH_WITH_CONFIG:
+    return launch_note(arguments[1], queue_of(entry, ((const uptr *)arguments[0])[STREAM_IN_CONFIG]));
+  case LAUNCH_GRAPH:
+    return handle_note(arguments[0], "a CUDA graph", 0), launch_note(arguments[0], queue_of(entry, arguments[1]));
+  case WAIT_FOR_ALL: return launches_settle(queue_of(entry, EVERY_STREAM), launches_before);
+  case WAIT_FOR_CONTEXT:
+    return launches_settle((Queue){arguments[0] ?: current_context(), EVERY_STREAM}, launches_before);
+  case WAIT_FOR_STREAM: return launches_settle(queue_of(entry, arguments[0]), launches_before);
+  case WAIT_FOR_DEFAULT_STREAM: return launches_settle(queue_of(entry, 0), launches_before);
   case LOAD: return handle_note(*(uptr *)arguments[0], NULL, arguments[1]);
   case FIND_BY_NAME: return handle_note(*(uptr *)arguments[0], (const char *)arguments[2], source ? source->image : 0);
   case DERIVE: return handle_note(*(uptr *)arguments[0], source ? source->name : NULL, source ? source->image : 0);
@@ -166,7 +203,7 @@ __attribute__((used)) static uptr call_driver(ALL_ARGUMENTS(uptr), Entry *entry)
   uptr result = ((uptr (*)(ALL_ARGUMENTS(uptr)))entry->original)(ALL_ARGUMENTS());
   int code = result;
   if (entry->role == INIT) record_driver();
-  if (!code) note_success(entry->role, arguments, launches_before);
+  if (!code) note_recovery(entry), note_success(entry, arguments, launches_before);
   bool is_news = entry->role == OF_RUNTIME ? code == DEINITIALIZED || code == INSUFFICIENT_DRIVER : code != NOT_READY;
   if (code && is_news) {
     uptr here[REGISTER_COUNT] = {0};
@@ -204,6 +241,11 @@ static Role role_of(const char *name) {
   return PLAIN;
 }
 
+static bool is_per_thread(const char *name) {
+  const char *ending = name + text_length(name) - smaller(text_length(name), sizeof "_ptsz" - 1);
+  return text_equals(ending, "_ptsz") || text_equals(ending, "_ptds");
+}
+
 static struct {
   uptr targets[MOST_FUNCTIONS], originals[MOST_FUNCTIONS];
   const char *names[MOST_FUNCTIONS];
@@ -237,9 +279,10 @@ void cuda_probes_install(const Library *library) {
     const char *name = wanted.names[index];
     void *original = (void *)wanted.originals[index];
     if (!original) continue;
-    *find_entry((uptr)original) = (Entry){(uptr)original, name, role_of(name), 0};
+    *find_entry((uptr)original) = (Entry){(uptr)original, name, role_of(name), is_per_thread(name), 0};
     if (text_equals(name, "cuDriverGetVersion")) driver.version = original;
     if (text_equals(name, "cuCtxGetDevice")) driver.device = original;
+    if (text_equals(name, "cuCtxGetCurrent")) driver.context = original;
     if (text_equals(name, "cuDeviceGetAttribute")) driver.attribute = original;
   }
 }

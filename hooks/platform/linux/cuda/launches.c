@@ -2,28 +2,27 @@
 #include "cuda.h"
 
 #define LAUNCHES_KEPT 256
-#define LAST_DEFAULT_STREAM 2 /* NULL, the legacy stream and the thread's own */
 
 static struct {
-  volatile uptr kernel, stream, number; /* numbered from 1; 0 once it is settled */
+  volatile uptr kernel, context, stream, number; /* numbered from 1; 0 once it is settled */
 } launches[LAUNCHES_KEPT];
 static uptr launched;
 
-static uptr plain_stream(uptr stream) { return stream <= LAST_DEFAULT_STREAM ? 0 : stream; }
-
-void launch_note(uptr kernel, uptr stream) {
+void launch_note(uptr kernel, Queue queue) {
   uptr number = __sync_add_and_fetch(&launched, 1), at = number % LAUNCHES_KEPT;
   launches[at].kernel = kernel;
-  launches[at].stream = plain_stream(stream);
+  launches[at].context = queue.context;
+  launches[at].stream = queue.stream;
   launches[at].number = number;
 }
 
 uptr launch_count(void) { return launched; }
 
 /* `count` is from before the wait: other threads may have launched more since. */
-void launches_settle(uptr stream, uptr count) {
+void launches_settle(Queue queue, uptr count) {
   for (int at = 0; at < LAUNCHES_KEPT; at++)
-    if (launches[at].number <= count && (stream == EVERY_STREAM || launches[at].stream == plain_stream(stream)))
+    if (launches[at].number <= count && (!queue.context || launches[at].context == queue.context) &&
+        (queue.stream == EVERY_STREAM || launches[at].stream == queue.stream))
       launches[at].number = 0;
 }
 
