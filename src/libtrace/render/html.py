@@ -51,8 +51,9 @@ class _Page:
     def _process(self, process: Process, run: Run) -> dict[str, object]:
         end = next(time for time in (process.end_time, process.detach_time, run.duration) if time is not None)
         rank = "" if process.rank is None else f"rank {process.rank}: "
+        name = f"fork {process.pid}" if process.forked else words.command_line(process.argv)
         return {
-            "name": printable(f"{rank}{words.command_line(process.argv)}"),
+            "name": printable(rank + name),
             "title": printable(f"pid {process.pid}, {words.process_headline(process)}"),
             "pid": process.pid,
             "start": process.start_time,

@@ -71,9 +71,8 @@ class Axis {
 
   /** Each as its place and its label, with the digits that tell it from its neighbours. */
   ticks(count) {
-    const shares = Array.from({ length: count }, (_, at) => MARGIN + at / count);
-    const timeAt = (share) => interpolate(this.places, this.times, this.left + share * (this.right - this.left));
-    const times = [...new Set(shares.map(timeAt))];
+    const places = Array.from({ length: count }, (_, at) => this.left + (MARGIN + at / count) * (this.right - this.left));
+    const times = places.filter((place) => place >= 0 && place <= 1).map((place) => interpolate(this.places, this.times, place));
     const step = Math.min(1, ...times.slice(1).map((time, at) => time - times[at]));
     return times.map((time) => [this.x(time), seconds(time, Math.min(6, 1 - Math.floor(Math.log10(step))))]);
   }

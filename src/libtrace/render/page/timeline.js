@@ -127,11 +127,11 @@ class Timeline {
 
   rowElement(row, index) {
     const isOpen = Boolean(row.isOpen || this.matches);
-    const name = element("div", "name", row.children ? (isOpen ? "\u25be " : "\u25b8 ") : "", row.name);
+    const name = element("div", "name", row.children?.length ? (isOpen ? "\u25be " : "\u25b8 ") : "", row.name);
     const made = element("div", `row ${row.kind}`, name, element("div", "track", ...this.shapes(row)));
     Object.assign(made, { id: `row-${index}`, role: "treeitem", ariaSelected: String(row === this.chosen) });
     made.ariaLevel = { process: 1, library: 3 }[row.kind] ?? 2;
-    if (row.children) made.ariaExpanded = String(isOpen);
+    if (row.children?.length) made.ariaExpanded = String(isOpen);
     name.title = row.name;
     made.style.top = `${index * ROW_HEIGHT}px`;
     made.addEventListener("click", (event) => {
