@@ -1,7 +1,7 @@
-"""How much longer a program takes under libtrace: whole processes, summary included, traced and untraced in turns.
+"""Whole processes in turns: untraced, under libtrace with its summary, and under the tools that it stands in for.
 
-Usage: python benchmarks/overhead.py [--python PYTHON_WITH_TORCH] [WORK...]
-Exits 1 if a median misses its target.
+Usage: python benchmarks/overhead.py [--alone] [WORK...]
+It needs torch, and for the comparison strace and gdb. Exits 1 if a median misses its target.
 """
 
 import argparse
@@ -14,16 +14,24 @@ import time
 
 import libtrace
 
-# A shared machine changes speed by tens of percent within a minute, so the two loops take turns step by step.
-COMPUTE_LOOP = """
+# A shared machine changes speed by tens of percent within a minute, so the loops take turns step by step.
+TRAINING_LOOP = """
 import os, sys
 os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-def step():
-    return sum(number * number % 7 for number in range(500_000))
-print(flush=True)
-for _ in sys.stdin: print(step(), flush=True)
+import torch
+model = torch.nn.Sequential(torch.nn.Linear(512, 1024), torch.nn.ReLU(), torch.nn.Linear(1024, 10))
+optimizer, batch = torch.optim.SGD(model.parameters(), 0.001), torch.randn(1024, 512)
+print("ready", flush=True)
+for _ in sys.stdin:
+    optimizer.zero_grad(); model(batch).logsumexp(1).sub(2).square().mean().backward(); optimizer.step()
+    print("ready", flush=True)
 """
-COMPUTE_STEPS = 800
+TRAINING_STEPS = 2000
+OTHER_TOOLS = {
+    "LD_DEBUG": ["env", "LD_DEBUG=files", "LD_DEBUG_OUTPUT={}/loader"],
+    "strace": ["strace", "-f", "-o", "{}/calls"],
+    "gdb": ["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-ex", "run", "--args"],
+}
 
 
 def seconds(action):
@@ -44,13 +52,17 @@ class SteppedProgram:
 
     def start(self):
         pipe = subprocess.PIPE
-        self.process = subprocess.Popen(self.command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0)
-        self.process.stdout.readline()
+        self.process = subprocess.Popen(self.command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        self.await_step()
+
+    def await_step(self):
+        if b"ready\n" not in iter(self.process.stdout.readline, b""):
+            sys.exit("The loop ended early.")
 
     def step(self):
         self.process.stdin.write(b"\n")
-        if not self.process.stdout.readline():
-            sys.exit("The loop ended early.")
+        self.process.stdin.flush()
+        self.await_step()
 
     def finish(self):
         self.process.communicate()
@@ -59,46 +71,54 @@ class SteppedProgram:
 def step_by_step(commands):
     """Each program's time is that of its start, its steps and its end."""
     programs = [SteppedProgram(command) for command in commands]
-    turns = [SteppedProgram.start, *[SteppedProgram.step] * COMPUTE_STEPS, SteppedProgram.finish]
+    turns = [SteppedProgram.start, *[SteppedProgram.step] * TRAINING_STEPS, SteppedProgram.finish]
     times = [[seconds(functools.partial(turn, program)) for program in programs] for turn in turns]
     return [sum(column) for column in zip(*times, strict=True)]
 
 
-# name: source, method, rounds, target
+# name: source, the source that it is measured against, method, rounds, target
 WORK = {
-    "start": ("pass", one_after_the_other, 15, None),
-    "import-torch": ("import torch", one_after_the_other, 41, 1.3),
-    "compute-loop": (COMPUTE_LOOP, step_by_step, 3, 1.02),
+    "start": ("pass", "import frida", one_after_the_other, 21, 3.0),
+    "import-torch": ("import torch", "import torch", one_after_the_other, 21, 1.2),
+    "training-loop": (TRAINING_LOOP, TRAINING_LOOP, step_by_step, 1, 1.02),
 }
 
 
-def measure(plain, method, rounds):
-    """Return (untraced, traced) seconds for each round. Who goes first alternates."""
+def measure(source, baseline, method, rounds, others):
+    """Each tool's seconds in each round. Who goes first changes from round to round."""
     with tempfile.TemporaryDirectory() as folder:
-        traced = [sys.executable, "-m", "libtrace", "run", "-o", folder, *plain]
-        pairs = [method([plain, traced]) if number % 2 else method([traced, plain])[::-1] for number in range(rounds)]
-        if libtrace.analyze(folder).findings:
+        tools = {"libtrace": [sys.executable, "-m", "libtrace", "run", "-o", "{}"], **others}
+        commands = {"baseline": [sys.executable, "-c", baseline]}
+        for name, words in tools.items():
+            commands[name] = [*(word.format(folder) for word in words), sys.executable, "-c", source]
+        names, times = list(commands), {name: [] for name in commands}
+        for _ in range(rounds):
+            names = [*names[1:], names[0]]
+            for name, taken in zip(names, method([commands[name] for name in names]), strict=True):
+                times[name].append(taken)
+        if any(
+            each.severity != "note" or each.rule == "incomplete-trace" for each in libtrace.analyze(folder).findings
+        ):
             sys.exit("The program was not traced cleanly, so its time means nothing.")
-    return pairs
+    return times
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", nargs="*", help=f"any of {', '.join(WORK)}; by default, all")
-    parser.add_argument("--python", default=sys.executable, help="the interpreter to trace; it needs torch")
+    parser.add_argument("--alone", action="store_true", help="leave out the other tools")
     arguments = parser.parse_args()
     missed = False
     for name in arguments.work or WORK:
-        source, method, rounds, target = WORK[name]
-        pairs = measure([arguments.python, "-c", source], method, rounds)
-        untraced, traced = map(statistics.median, zip(*pairs, strict=True))
-        ratios = [with_libtrace / without for without, with_libtrace in pairs]
-        ratio = statistics.median(ratios)
-        spread = f"{min(ratios):.3f} to {max(ratios):.3f}"
-        print(
-            f"{name}: {untraced:.2f} s untraced, {traced:.2f} s traced; ratio {ratio:.3f} ({spread}); target {target}"
-        )
-        missed |= target is not None and ratio > target
+        *work, target = WORK[name]
+        times = measure(*work, {} if arguments.alone else OTHER_TOOLS)
+        baseline = times.pop("baseline")
+        print(f"{name}, against {statistics.median(baseline):.3f} s; target {target}")
+        for tool, own in times.items():
+            ratios = [taken / plain for taken, plain in zip(own, baseline, strict=True)]
+            ratio = statistics.median(ratios)
+            print(f"  {tool:9} {statistics.median(own):7.3f} s  {ratio:.3f} ({min(ratios):.2f} to {max(ratios):.2f})")
+            missed |= tool == "libtrace" and ratio > target
     return missed
 
 

@@ -13,9 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from cost import LIBTRACE, cost
 from playwright.sync_api import sync_playwright
 
-LIBTRACE = [sys.executable, "-m", "libtrace"]
 PROGRAM = "import ctypes, glob; [ctypes.CDLL(path) for path in glob.glob('./lib*.so')]; ctypes.string_at(8)"
 
 
@@ -26,15 +26,6 @@ def write_traces(folder, name, count):
     for rank in range(count):
         (folder / name / f"{rank}.jsonl").write_text(model.replace('"RANK":"0"', f'"RANK":"{rank}"'))
     return folder / name
-
-
-def cost(*arguments):
-    start = time.perf_counter()
-    with subprocess.Popen([*LIBTRACE, *arguments], stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"libtrace {arguments[0]} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
 def seconds_until_usable(path):

@@ -135,7 +135,7 @@ THREAD_LIMITS = tuple(dict.fromkeys(variable for vendor in VENDORS for variable 
 
 def vendors_with(exports: tuple[str, ...]) -> list[Vendor]:
     found: dict[str, Vendor] = {}
-    for vendor in VENDORS:
+    for vendor in VENDORS if exports else ():
         if any(export in exports for export in vendor.exports):
             found.setdefault(vendor.kind, vendor)
     return list(found.values())

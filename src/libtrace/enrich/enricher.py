@@ -39,11 +39,14 @@ class Enricher:
         self._wanted_coverage: dict[tuple[int, tuple[int, int]], str] = {}
         self._runtimes_seen: set[int] = set()
         self._lines_seen: set[tuple[str, int]] = set()
+        self._stacks_seen: dict[object, Moment] = {}  # equal stacks are one object; the moment keeps that alive
         self._symbols_seen: set[tuple[int, int]] = set()
 
     def observe(self, outcome: Outcome) -> None:
         """Take note of what `Run.apply` returned."""
         match outcome:
+            case None:
+                return
             case Moment() if not outcome.user_frames:
                 self._want_symbols(outcome.native_callers[:1])
             case FailedLoad():
@@ -143,8 +146,9 @@ class Enricher:
                 break
 
     def _want_moment(self, moment: Moment | None) -> None:
-        if moment is None:
+        if moment is None or (stacks := (id(moment.native), id(moment.python), moment.handler)) in self._stacks_seen:
             return
+        self._stacks_seen[stacks] = moment
         self._want_symbols(moment.native_callers[:CALLERS_NAMED])
         if moment.handler:
             self._want_symbols([moment.handler.function])

@@ -17,6 +17,10 @@ RTLD_GLOBAL = 0x100  # on Linux
 _PYTHON_DLL = re.compile(r"python3\d+t?(_d)?\.dll", re.IGNORECASE)
 
 
+_LocatedStack = tuple[tuple[Location, ...], tuple[Lifetime | None, ...]]  # with the libraries that it passes through
+_NO_STACK: _LocatedStack = ((), ())
+
+
 class Vacated(NamedTuple):
     """A range of addresses became free: a library's, or other memory where a library had been."""
 
@@ -43,6 +47,8 @@ class Image:
         self._python_folders: tuple[str, ...] = ()
         self._mapped: dict[int, Lifetime] = {}
         self._starts: list[int] = []
+        self._native_stacks: dict[object, _LocatedStack] = {}
+        self._python_stacks: dict[object, tuple[events.PythonFrame, ...]] = {}  # so that equal ones share memory
         self._vacated: list[Vacated] = []
         self._origin: tuple[Image, int] | None = None  # the parent's image, and how much of its `_vacated` is shared
         self._handlers_by_id: dict[int, ExitHandler] = {}
@@ -104,16 +110,25 @@ class Image:
     def locate(self, address: int, *, is_return: bool = False) -> Location:
         return Location(address, self.library_at(address - is_return), is_return)
 
+    def _located(self, event: events.StackEvent) -> tuple[Location, ...]:
+        """Most stacks come again and again, and mean the same while their libraries stay."""
+        key = event.native, event.interrupted
+        stack, libraries = self._native_stacks.get(key, _NO_STACK)
+        if not libraries or any(library is None or library.unload_time is not None for library in libraries):
+            stack = tuple(
+                self.locate(address, is_return=depth not in event.interrupted)
+                for depth, address in enumerate(event.native)
+            )
+            self._native_stacks[key] = stack, tuple({frame.library for frame in stack})
+        return stack
+
     def moment(self, event: events.StackEvent) -> Moment:
-        native = tuple(
-            self.locate(address, is_return=depth not in event.interrupted) for depth, address in enumerate(event.native)
-        )
-        moment = Moment(
-            event.t, event.pid, event.tid, event.python, native, self.phase, None, before_attach=event.before_attach
-        )
+        python = self._python_stacks.setdefault(event.python, event.python)
+        moment = Moment(event.t, event.pid, event.tid, python, self._located(event), self.phase, None)
+        moment.before_attach = event.before_attach
         moment.python_folders, moment.in_free_library = self._python_folders, self._free_library in event.native
         running = self._running.get(event.tid, {})
-        for depth, address in enumerate(event.native):
+        for depth, address in enumerate(event.native) if running else ():
             # The loader's one handler runs every library's destructors: it names nobody.
             if (handler := running.get(address)) and not handler.function.is_system:
                 moment.handler, moment.handler_depth = handler, depth
@@ -150,6 +165,10 @@ class Image:
             first.load_duration = event.t - (first.request.moment.time if first.request else event.since)
         return own[-1] if own else None
 
+    def refuse(self, event: events.InitFailed) -> None:
+        if library := self.library_at(event.start):
+            library.refused = True
+
     def last_request_of(self, thread: int) -> Request | None:
         return self._requested.get(thread)
 
@@ -163,7 +182,9 @@ class Image:
             library.failure = message if library.unload_time is not None else None
 
     def _add(self, library: Lifetime) -> None:
-        if library.start not in self._mapped:  # it is there only if the record of an unmap was lost
+        if library.start in self._mapped:  # the record of an unmap was lost
+            self._native_stacks.clear()
+        else:
             bisect.insort(self._starts, library.start)
         self._mapped[library.start] = library
         self.lifetimes.append(library)
@@ -243,6 +264,19 @@ class Image:
         pool = self.pools.setdefault(routine, Pool(routine, self.references.thread_start(event.routine)))
         pool.resize(event)
         return pool
+
+    def change_variable(self, event: events.Variable) -> VariableChange:
+        self.variable_changes.append(VariableChange(event.name, event.value, self.moment(event)))
+        return self.variable_changes[-1]
+
+    def register_callback(self, event: events.CallbackRegistered) -> None:
+        self.references.register(event, self.moment(event))
+
+    def clear_reference(self, event: events.ReferenceCleared) -> None:
+        self.references.clear(event)
+
+    def end_audit(self, event: events.Audit) -> None:
+        self.references.truncated |= event.truncated
 
     def add_reference(self, event: events.ReferenceFound) -> Reference | None:
         library = next((entry.library for entry in self.vacated_at(event.target) if entry.library), None)

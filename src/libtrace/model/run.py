@@ -1,9 +1,12 @@
 """A whole trace: sends each event to its process."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 from libtrace import events
 from libtrace.model.gpu import CudaFailure
+from libtrace.model.image import Image
 from libtrace.model.process import Crash, FailedLoad, Gap, Process
 from libtrace.model.references import Reference
 from libtrace.model.signals import signal_name
@@ -30,6 +33,29 @@ Outcome = (
     | CudaFailure
     | None
 )
+
+
+# Nearly every record is one of these, so they are looked up rather than matched in turn.
+IMAGE_CHANGES: dict[type, Callable[[Image, Any], Outcome]] = {
+    events.HandlerRegistered: Image.register_handler,
+    events.HandlerRun: Image.run_handler,
+    events.HandlerEnd: Image.end_handler,
+    events.Map: Image.map,
+    events.Unmap: Image.unmap,
+    events.Opened: Image.end_load,
+    events.InitFailed: Image.refuse,
+    events.CloseRequest: Image.request_close,
+    events.Loading: Image.begin_load,
+    events.Unloading: Image.begin_unload,
+    events.CallbackRegistered: Image.register_callback,
+    events.ReferenceFound: Image.add_reference,
+    events.ReferenceCleared: Image.clear_reference,
+    events.Audit: Image.end_audit,
+    events.PoolSize: Image.resize_pool,
+    events.Variable: Image.change_variable,
+    events.RangeReused: Image.reuse_range,
+    events.Phase: Image.enter_phase,
+}
 
 
 class Run:
@@ -69,13 +95,15 @@ class Run:
 
     def apply(self, event: events.Event) -> Outcome:
         """Return what the event added to the model, where that has addresses or lines to look up."""
-        self.last_time = max(self.last_time, event.t)
+        if event.t > self.last_time:
+            self.last_time = event.t
         match event:
+            case events.ProcessEvent() if change := IMAGE_CHANGES.get(type(event)):
+                return change(self._process_for(event).image, event)
             case events.Reaped():
                 self._reap(event)
             case events.ProcessEvent():
-                process = self._process_for(event)
-                return self._apply_to_image(process, event) or self._apply_to_process(process, event)
+                return self._apply_to_process(self._process_for(event), event)
             case events.Symbol():
                 self.symbols[event.file, event.offset] = event
             case events.SourceLine():
@@ -138,61 +166,18 @@ class Run:
             child.end(event.t, event.status, signal)
             child.reaped = True
 
-    @staticmethod
-    def _apply_to_image(process: Process, event: events.ProcessEvent) -> Outcome:
-        image = process.image
-        match event:
-            case events.HandlerRegistered():
-                return image.register_handler(event)
-            case events.HandlerRun():
-                image.run_handler(event)
-            case events.HandlerEnd():
-                image.end_handler(event)
-            case events.Map():
-                return image.map(event)
-            case events.Unmap():
-                return image.unmap(event)
-            case events.OpenRequest():
-                image.request_open(event, tuple(process.dll_directories.values()))
-            case events.Opened():
-                return image.end_load(event)
-            case events.InitFailed() if library := image.library_at(event.start):
-                library.refused = True
-            case events.CloseRequest():
-                image.request_close(event)
-            case events.Loading():
-                return image.begin_load(event)
-            case events.Unloading():
-                image.begin_unload(event)
-            case events.CallbackRegistered():
-                image.references.register(event, image.moment(event))
-            case events.ReferenceFound():
-                return image.add_reference(event)
-            case events.ReferenceCleared():
-                image.references.clear(event)
-            case events.Audit():
-                image.references.truncated |= event.truncated
-            case events.PoolSize():
-                return image.resize_pool(event)
-            case events.Variable():
-                image.variable_changes.append(VariableChange(event.name, event.value, image.moment(event)))
-                return image.variable_changes[-1]
-            case events.RangeReused():
-                image.reuse_range(event)
-            case events.Phase():
-                image.enter_phase(event)
-            case events.Interpreter():
-                image.python = event
-        return None
-
     def _apply_to_process(self, process: Process, event: events.ProcessEvent) -> Outcome:
         match event:
+            case events.OpenRequest():
+                process.image.request_open(event, tuple(process.dll_directories.values()))
             case events.Launch():
                 process.argv, process.cwd = self.header.command, self.header.cwd
                 process.pending_exec = events.Exec(t=event.t, path=next(iter(process.argv), "?"))
                 process.is_command = True
             case events.Start():
                 self._start_program(process, event)
+            case events.Interpreter():
+                process.image.python = event
             case events.Recording():
                 process.recorded, process.awaited, process.main_thread = True, None, event.main_thread
             case events.Detach():

@@ -107,7 +107,10 @@ def _vendors_in(run: Run, image: Image, library: Lifetime) -> list[Vendor]:
 def runtimes_of(run: Run, image: Image) -> list[Runtime]:
     """In the order of their loads."""
     runtimes: list[Runtime] = []
-    for library in (library for library in image.lifetimes if not library.rolled_back):
+    routines = [*image.pools, *(pool.routine for pool in image.lost_pools)]
+    with_threads = {routine.library.start for routine in routines if routine.library}
+    marked = (library for library in image.lifetimes if library.exports or library.start in with_threads)
+    for library in (library for library in marked if not library.rolled_back):
         for vendor in _vendors_in(run, image, library):
             runtime = Runtime(vendor, library, image, events.RuntimeFacts(), run.facts_of(library).needs)
             if (vendor is MKL or vendor.frameworks) and runtime.is_whole_library:  # these come as several libraries

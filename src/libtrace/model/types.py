@@ -1,5 +1,6 @@
 """Libraries, places in them, and moments in a thread's life. Times are nanoseconds since the run began."""
 
+import functools
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,6 +10,12 @@ from libtrace.paths import file_name, folded
 
 _STANDARD_LIBRARY = re.compile(r"^<frozen |/lib(64)?/python3(\.\d+t?/(?!(site|dist)-packages/)|\d+t?\.zip/)")
 _WINDOWS_STANDARD_LIBRARY = re.compile(r"lib\\(?!site-packages\\)|python3\d+\.zip\\")
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_standard(path: str, python_folders: tuple[str, ...]) -> bool:
+    below = (folded(path).removeprefix(folder) for folder in python_folders if folded(path).startswith(folder))
+    return bool(_STANDARD_LIBRARY.search(path)) or any(map(_WINDOWS_STANDARD_LIBRARY.match, below))
 
 
 class Request(NamedTuple):
@@ -122,13 +129,9 @@ class Moment:
     in_free_library: bool = False
     python_folders: tuple[str, ...] = ()  # of Python's DLL: on Windows, no name marks the standard library
 
-    def _is_standard(self, path: str) -> bool:
-        below = (folded(path).removeprefix(folder) for folder in self.python_folders if folded(path).startswith(folder))
-        return bool(_STANDARD_LIBRARY.search(path)) or any(map(_WINDOWS_STANDARD_LIBRARY.match, below))
-
     @property
     def user_frames(self) -> list[PythonFrame]:
-        return [frame for frame in self.python if not self._is_standard(frame.path)]
+        return [frame for frame in self.python if not _is_standard(frame.path, self.python_folders)]
 
     @property
     def native_callers(self) -> list[Location]:
