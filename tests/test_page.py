@@ -116,3 +116,19 @@ def test_shutdown_of_a_run_of_hours_is_readable(lab, show):
     assert (sum(widths) > 150, min(widths) > 10, page.locator(".mark.fork").count()) == (True, True, 1)
     page.click("#shutdown")
     assert ticks(page)[-1] - ticks(page)[1] < 1 < 10_000 < ticks(page)[1]
+
+
+def test_every_rank_is_marked_in_order_and_can_be_searched_for(lab, show):
+    for rank in ("10", "2", "1"):
+        lab.libtrace(
+            "run", "-o", "job/", lab.interpreter, lab.script("ctypes.string_at(8)"), env={**os.environ, "RANK": rank}
+        )
+    page = show("job")
+    page.locator(".row.process .name").first.click()
+    while page.locator(".row.package").count():
+        page.locator('.row.process[aria-expanded="true"] .name').first.click()
+    assert [each.split()[2] for each in page.locator(".row.process .name").all_inner_texts()] == ["1:", "2:", "10:"]
+    marks = [each.bounding_box()["x"] for each in page.locator(".mark.error").all()]
+    assert marks[0] > marks[1] > marks[2]
+    page.fill("#search", "rank 2 ")
+    assert page.locator(".row.process").count() == 1

@@ -256,6 +256,7 @@ class Run(Struct, kw_only=True):
     processes: list[str]
     survivors: list[str]
     epoch: float | None = None  # its start, in seconds by its own host's clock
+    offset: float = 0  # from the start of its job's first trace on that host
     attached: bool = False
     quarantine: bool = False
     timed_out: bool = False
@@ -308,6 +309,9 @@ class Job(Struct, kw_only=True):
     first_process: str | None
     failed_later: list[int]
     killed: list[int]  # from outside, as a launcher ends the others
+    unseen: list[int] = []  # whose end is not in their trace
+    missing: list[int] = []  # of which there is no trace
+    earlier_attempts: int = 0  # restarts, or other jobs in the folder; they are not judged
 
 
 class Explained(Struct, kw_only=True):

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
+from libtrace.ranks import JOB_VARIABLES
 from libtrace.runtimes import THREAD_LIMITS
 
 MASK = "***"
@@ -14,7 +15,7 @@ RECORDED_VARIABLES = re.compile(
     | NUMEXPR_NUM_THREADS | OMP_(THREAD_LIMIT|DYNAMIC|WAIT_POLICY|PROC_BIND)
     | GOMP_SPINCOUNT | KMP_(DUPLICATE_LIB_OK|AFFINITY|BLOCKTIME) | MKL_THREADING_LAYER
     | CUDA_(VISIBLE_DEVICES|HOME|LAUNCH_BLOCKING|MODULE_LOADING)
-    | RANK | LOCAL_RANK | WORLD_SIZE | SLURM_PROCID | OMPI_COMM_WORLD_RANK | PMIX?_RANK""",
+    | LOCAL_RANK""",
     re.VERBOSE,
 )
 
@@ -60,5 +61,9 @@ def mask_arguments(arguments: Sequence[str]) -> list[str]:
 
 
 def recorded_environment(environment: Mapping[str, str]) -> dict[str, str]:
-    wanted = (name for name in environment if name in THREAD_LIMITS or RECORDED_VARIABLES.fullmatch(name))
+    wanted = (
+        name
+        for name in environment
+        if name in THREAD_LIMITS or name in JOB_VARIABLES or RECORDED_VARIABLES.fullmatch(name)
+    )
     return {name: readable(environment[name]) for name in wanted}

@@ -1,17 +1,19 @@
 """From traces to a report: runs the rules, and keeps one finding for each fault."""
 
-import itertools
+import collections
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from libtrace import findings
 from libtrace.analysis.jobs import add_job
-from libtrace.analysis.processes import describe_process, describe_run, ranks_in
+from libtrace.analysis.processes import describe_process, describe_run, seats_in
 from libtrace.enrich.enricher import Enricher
 from libtrace.enrich.files import LibraryFiles
+from libtrace.errors import LibtraceError
 from libtrace.model import Run
 from libtrace.privacy import readable
+from libtrace.ranks import Seat
 from libtrace.rules import RULES
 from libtrace.tracefile import find_traces, read_trace
 
@@ -31,33 +33,48 @@ def analyze_paths(
     paths: Iterable[str | os.PathLike[str]], *, with_stacks: bool = False, advance: Callable[[float], object] = float
 ) -> findings.Report:
     """`advance` is told what share of the work is done."""
-    traces = find_traces(paths)
+    named = list(map(Path, paths))
+    traces, unreadable = find_traces(named), list[LibtraceError]()
 
     def runs() -> Iterator[Run]:
         for done, path in enumerate(traces, 1):
-            yield load_run(path)
+            try:
+                yield load_run(path)
+            except LibtraceError as error:  # one rank's full disk must not cost the report on the others
+                unreadable.append(error)
+                if path in named or len(unreadable) == len(traces):
+                    raise
             advance(done / len(traces))
 
-    return analyze_runs(runs(), with_stacks=with_stacks)
+    report = analyze_runs(runs(), with_stacks=with_stacks)
+    report.complete &= not unreadable
+    report.findings += [
+        findings.Finding(
+            rule="incomplete-trace", severity="note", cause="unreadable", message=str(each), fix=each.remedy
+        )
+        for each in unreadable
+    ]
+    return report
 
 
 def analyze_runs(runs: Iterable[Run], *, with_stacks: bool = False) -> findings.Report:
     report = findings.Report(complete=True, processes=[], findings=[], runs=[])
-    ids: set[str] = set()
+    seats: dict[str, Seat] = {}
+    namesakes: collections.Counter[int] = collections.Counter()
     for run in runs:
         run.settle()
         for process in run.processes:
-            candidates = (f"{process.pid}-{n}" if n > 1 else str(process.pid) for n in itertools.count(1))
-            process.id = next(candidate for candidate in candidates if candidate not in ids)
-            ids.add(process.id)
-        ranks = ranks_in(run)
+            count = namesakes[process.pid] = namesakes[process.pid] + 1
+            process.id = f"{process.pid}-{count}" if count > 1 else str(process.pid)
+        own_seats = seats_in(run)
+        seats |= {process.id: seat for process, seat in own_seats.items()}
         report.processes += [
-            describe_process(run, process, ranks.get(process), with_stacks=with_stacks) for process in run.processes
+            describe_process(run, process, own_seats.get(process), with_stacks=with_stacks) for process in run.processes
         ]
         report.runs.append(describe_run(run))
         report.findings += _most_specific(finding for rule in RULES for finding in rule(run))
-    report.findings = _merged(report.findings)
-    add_job(report)
+    report.findings = _merged(report)
+    add_job(report, seats)
     report.complete = all(run.complete for run in report.runs)
     first = report.job.first_process if report.job else None
     report.findings.sort(key=lambda f: (findings.SEVERITIES.index(f.severity), first not in f.processes, f.time or 0))
@@ -72,21 +89,30 @@ def _most_specific(found: Iterable[findings.Finding]) -> list[findings.Finding]:
     return list(kept.values())
 
 
-def _merged(found: Iterable[findings.Finding]) -> list[findings.Finding]:
+def _merged(report: findings.Report) -> list[findings.Finding]:
     """The same fault, again or in several processes, is one finding that lists them."""
     kept: dict[object, findings.Finding] = {}
-    for finding in sorted(found, key=lambda finding: finding.time or 0):
+    paths = {finding.path for finding in report.findings}
+    builds = {  # one build may lie at another path on each host
+        (process.id, each.path): each.build_id
+        for process in report.processes
+        for each in process.libraries
+        if each.path in paths and process.rank is not None
+    }
+    for finding in sorted(report.findings, key=lambda finding: finding.time or 0):
         caller = finding.caller and (finding.caller.library, finding.caller.offset)
         key = (
             finding.rule,
             finding.severity,
             finding.message,
-            finding.path,
+            builds.get((next(iter(finding.processes), ""), finding.path)) or finding.path,
             finding.offset,
             finding.unload_site,
             caller,
             finding.holder,
         )
         first = kept.setdefault(key, finding)
-        first.processes += [process for process in finding.processes if process not in first.processes]
+        first.processes += finding.processes if first is not finding else []
+    for finding in kept.values():
+        finding.processes = list(dict.fromkeys(finding.processes))
     return list(kept.values())

@@ -1,16 +1,16 @@
 """`diff`: what differs between a run that works and one that does not, the most telling first."""
 
 import itertools
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from libtrace.analysis.layout import Layout, Loaded, loaded_libraries
 from libtrace.findings import Report
 from libtrace.model import Run
+from libtrace.ranks import JOB_VARIABLES, LAUNCHERS
 
 NAMES_SHOWN = 5
-_OF_ONE_RUN = re.compile(r"(LOCAL_|PMIX?_|OMPI_COMM_WORLD_)?RANK|SLURM_PROCID")
+_OF_ONE_RUN = {"LOCAL_RANK", *JOB_VARIABLES} - {launcher.size for launcher in LAUNCHERS}
 
 
 class Difference(NamedTuple):
@@ -75,7 +75,7 @@ class Side:
     def variables(self) -> dict[str, str]:
         images = (image for process in self.run.processes[:1] for image in process.images)
         values = {name: value for image in images for name, value in image.environment.items()}
-        return {name: self.layout.general(value) for name, value in values.items() if not _OF_ONE_RUN.fullmatch(name)}
+        return {name: self.layout.general(value) for name, value in values.items() if name not in _OF_ONE_RUN}
 
 
 def _compared(kind: str, good: dict[str, str], bad: dict[str, str], absent: str) -> Iterator[Difference]:

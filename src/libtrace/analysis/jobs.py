@@ -1,140 +1,121 @@
-"""The ranks of a job, taken together: which failed first, and whose libraries differ."""
+"""The ranks of a job, taken together: which of them failed first."""
 
 import collections
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from libtrace.findings import Detail, Finding, Job, Library, Process, Report, Run
-from libtrace.ranks import rank_words
+from libtrace.analysis.mismatches import mismatches
+from libtrace.findings import Finding, Job, Process, Report, Run
+from libtrace.ranks import Seat
 
 FROM_OUTSIDE = ("SIGTERM", "SIGKILL", "SIGINT", "SIGHUP")
 OBEYED = (128 + 15, 128 + 2)  # the statuses of a handler that ends the process as the signal would
-LIBRARIES_SHOWN = 5
 
 
 class _Rank(NamedTuple):
-    number: int
-    process: Process
+    seat: Seat
+    process: Process  # that stands for it
+    members: list[Process]
     run: Run
 
+    @property
+    def end(self) -> float:
+        """By its host's clock. Its peers notice as soon as it begins to shut down, and may be gone before it is."""
+        time = next((phase.time for phase in self.process.phases), self.process.end_time or self.run.duration)
+        return (self.run.epoch or 0) + time
 
-class _Failure(NamedTuple):
-    weight: int  # lower for what a peer's death is less likely to bring about
-    time: float  # by its host's clock
-    rank: _Rank
+
+def _leader(members: list[Process]) -> Process:
+    """A script may wrap the program, and run other Pythons before and after it."""
+    pythons = {each.id: each for each in members if each.python}
+    outermost = [each for each in pythons.values() if each.parent not in pythons] or members[:1]
+    return next((each for each in reversed(outermost) if each.exit != 0), outermost[-1])
 
 
-def _ranks(report: Report) -> list[_Rank]:
-    """The first process of each. Of several runs that share a folder, the latest counts."""
+def _attempts(report: Report, seats: dict[str, Seat]) -> Iterator[tuple[int, _Rank]]:
+    """The ranks of each trace's last attempt, oldest trace first; each with the restarts before it."""
     processes = {process.id: process for process in report.processes}
-    found: dict[int, _Rank] = {}
     for run in sorted(report.runs, key=lambda run: run.epoch or 0):
-        own = [processes[each] for each in reversed(run.processes)]
-        found |= {each.rank: _Rank(each.rank, each, run) for each in own if each.rank is not None}
-    return [found[number] for number in sorted(found)]
+        members: dict[Seat, list[Process]] = collections.defaultdict(list)
+        for process_id in filter(seats.__contains__, run.processes):
+            members[seats[process_id]].append(processes[process_id])
+        last = max((seat.restarts for seat in members), default=0)
+        yield from (
+            (last, _Rank(seat, _leader(own), own, run)) for seat, own in members.items() if seat.restarts == last
+        )
 
 
-def _failure(rank: _Rank, errors: list[Finding]) -> _Failure | None:
-    process, start = rank.process, rank.run.epoch or 0
-    is_killed = process.signal in FROM_OUTSIDE or process.exit in OBEYED
-    if is_killed or not (process.signal or process.exit) or any(each.cause == "sent" for each in errors):
-        return None
-    # Its peers notice as soon as it begins to shut down, and may be gone before it is.
-    time = next((phase.time for phase in process.phases), process.end_time or 0)
-    has_own_cause = any(each.cause != "abort" for each in errors)
-    return _Failure(0 if has_own_cause else 1 if process.signal else 2, start + time, rank)
+def _last_job(report: Report, seats: dict[str, Seat]) -> tuple[list[_Rank], int]:
+    """Its ranks, and how many attempts came before it."""
+    found = list(_attempts(report, seats))
+    jobs = [(rank.seat.job, rank.seat.size) for _, rank in found]
+    own = [pair for pair, job in zip(found, jobs, strict=True) if job == jobs[-1]]
+    latest = {rank.seat.rank: rank for _, rank in own}
+    reruns = max(collections.Counter(rank.seat.rank for _, rank in own).values(), default=1) - 1
+    restarts = max((count for count, _ in own), default=0)
+    return [latest[number] for number in sorted(latest)], len(set(jobs)) - 1 + reruns + restarts
 
 
-def _first(failures: list[_Failure]) -> list[_Rank]:
-    """Times are compared only within a host: two hosts' clocks may differ by more than a failure takes to spread."""
-    earliest: dict[str | None, _Failure] = {}
-    for failure in sorted(failures, key=lambda each: each.time):
-        earliest.setdefault(failure.rank.process.host, failure)
-    weight = min((each.weight for each in earliest.values()), default=0)
-    return sorted((each.rank for each in earliest.values() if each.weight == weight), key=lambda rank: rank.number)
+def _early_kills(ranks: list[_Rank]) -> list[_Rank]:
+    """A launcher begins with SIGTERM. So a SIGKILL before every other end is the kernel's, as when memory runs out."""
+    hard = [rank for rank in ranks if rank.process.signal == "SIGKILL" and not rank.run.timed_out]
+    other_ends: dict[str | None, list[float]] = collections.defaultdict(list)
+    for rank in (rank for rank in ranks if rank.process.signal != "SIGKILL" and rank.process.exit != 0):
+        other_ends[rank.process.host].append(rank.end)
+    return [
+        rank for rank in hard if (rank.end < min(ends) if (ends := other_ends[rank.process.host]) else len(hard) == 1)
+    ]
 
 
-def _job(report: Report, ranks: list[_Rank]) -> Job:
+def _has_failed(process: Process, errors: list[Finding]) -> bool:
+    is_killed = process.signal in FROM_OUTSIDE or process.exit in OBEYED or any(each.cause == "sent" for each in errors)
+    return bool(process.signal or process.exit) and not is_killed
+
+
+def _first(failed: list[_Rank], errors: dict[str, list[Finding]]) -> list[_Rank]:
+    """Two hosts' clocks may differ by more than a failure takes to spread. Peers only abort, or exit with a status."""
+    earliest: dict[str | None, _Rank] = {}
+    for rank in sorted(failed, key=lambda each: each.end):
+        earliest.setdefault(rank.process.host, rank)
+    with_cause = [rank for rank in earliest.values() if any(each.cause != "abort" for each in errors[rank.process.id])]
+    killed = [rank for rank in earliest.values() if rank.process.signal == "SIGKILL"]
+    return sorted(with_cause or killed or earliest.values(), key=lambda rank: rank.seat.rank)
+
+
+def _job(report: Report, ranks: list[_Rank], earlier_attempts: int) -> Job:
     errors: dict[str, list[Finding]] = collections.defaultdict(list)
     for finding in (finding for finding in report.findings if finding.severity == "error"):
         for process_id in finding.processes:
             errors[process_id].append(finding)
-    failures = [failure for rank in ranks if (failure := _failure(rank, errors[rank.process.id]))]
-    failed = {failure.rank.number for failure in failures}
-    killed = [
-        rank
-        for rank in ranks
-        if rank.number not in failed and rank.process.exit != 0 and rank.process.detach_time is None
-    ]
-    first = _first(failures)
-    # A launcher begins with SIGTERM. So a lone SIGKILL came before that, as when memory runs out.
-    hard = [rank for rank in killed if rank.process.signal == "SIGKILL"]
-    if (
-        len(hard) == 1
-        and not report.runs[0].timed_out
-        and all(each.weight == 2 for each in failures)
-        and not _is_later(hard[0], failures, killed)
-    ):
-        first = hard
-    firsts = [rank.number for rank in first]
+    failures = [*(rank for rank in ranks if _has_failed(rank.process, errors[rank.process.id])), *_early_kills(ranks)]
+    first, failed = _first(failures, errors), {rank.seat.rank for rank in failures}
+    others = {rank.seat.rank: rank.process for rank in ranks if rank.seat.rank not in failed}
+    numbers = [rank.seat.rank for rank in ranks]
     return Job(
-        ranks=[rank.number for rank in ranks],
-        first_failed=firsts,
+        ranks=numbers,
+        first_failed=[rank.seat.rank for rank in first],
         first_process=first[0].process.id if first else None,
-        failed_later=sorted(failed - set(firsts)),
-        killed=[rank.number for rank in killed if rank.number not in firsts],
+        failed_later=sorted(failed - {rank.seat.rank for rank in first}),
+        killed=[number for number, each in others.items() if each.signal or each.exit],
+        unseen=[number for number, each in others.items() if each.end_time is None and each.detach_time is None],
+        missing=sorted(set(range(ranks[0].seat.size or numbers[-1])) - set(numbers)),
+        earlier_attempts=earlier_attempts,
     )
 
 
-def _is_later(rank: _Rank, failures: list[_Failure], killed: list[_Rank]) -> bool:
-    def end(each: _Rank) -> float:
-        return (each.run.epoch or 0) + (each.process.end_time or each.run.duration)
-
-    neighbours = (
-        each for each in (*killed, *(failure.rank for failure in failures)) if each.process.host == rank.process.host
-    )
-    return any(end(each) < end(rank) for each in neighbours)
+def _align(ranks: list[_Rank]) -> None:
+    starts: dict[str | None, float] = {}
+    for rank in sorted(ranks, key=lambda each: each.run.epoch or 0):
+        if epoch := rank.run.epoch:
+            rank.run.offset = round(epoch - starts.setdefault(rank.process.host, epoch), 6)
 
 
-def _version(library: Library) -> str | None:
-    package = library.package and f"{library.package} {library.package_version}"
-    return package or library.file_version or (library.build_id and f"build {library.build_id[:12]}")
-
-
-def _mismatches(ranks: list[_Rank]) -> Iterator[Finding]:
-    """Only copies of one name are compared. Ranks load different sets by design: rank 0 often writes the logs."""
-    copies: dict[str, dict[str, list[int]]] = collections.defaultdict(lambda: collections.defaultdict(list))
-    for rank in ranks:
-        versions: dict[str, set[str]] = collections.defaultdict(set)
-        for library in rank.process.libraries:
-            if version := _version(library):
-                versions[library.name].add(version)
-        for name, found in versions.items():
-            copies[name][" and ".join(sorted(found))].append(rank.number)
-    odd: dict[tuple[int, ...], list[tuple[str, str, str]]] = collections.defaultdict(list)
-    for name, by_version in copies.items():
-        usual, *others = sorted(by_version, key=lambda version: -len(by_version[version]))
-        for other in (other for other in others if not (other in usual or usual in other)):
-            odd[tuple(by_version[other])].append((name, other, usual))
-    by_number = {rank.number: rank.process for rank in ranks}
-    for numbers, libraries in odd.items():
-        more = f" and {len(libraries) - 1} more" * (len(libraries) > 1)
-        message = f"{rank_words(numbers)} loaded another {libraries[0][0]}{more} than the others"
-        finding = Finding(rule="rank-mismatch", severity="note", message=message, library=libraries[0][0])
-        finding.processes = [by_number[number].id for number in numbers]
-        finding.details = [
-            Detail("library", "{}: {}, against {}".format(*each)) for each in libraries[:LIBRARIES_SHOWN]
-        ]
-        finding.fix = (
-            "Give every host the same environment. `libtrace diff` on two of the traces shows all that differs."
-        )
-        yield finding
-
-
-def add_job(report: Report) -> None:
-    if len(ranks := _ranks(report)) > 1:
-        report.job = _job(report, ranks)
-        report.findings += _mismatches(ranks)
-    by_id = {process.id: process.rank for process in report.processes}
+def add_job(report: Report, seats: dict[str, Seat]) -> None:
+    """`seats` is by the id of a process."""
+    ranks, earlier_attempts = _last_job(report, seats)
+    if len(ranks) > 1:
+        report.job = _job(report, ranks, earlier_attempts)
+        report.findings += mismatches({rank.process.id: (rank.seat.rank, rank.members) for rank in ranks})
+        _align(ranks)
     for finding in report.findings:
-        finding.ranks = sorted({rank for each in finding.processes if (rank := by_id[each]) is not None})
+        finding.ranks = sorted({seats[each].rank for each in finding.processes if each in seats})

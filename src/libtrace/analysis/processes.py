@@ -7,7 +7,7 @@ from libtrace.analysis.shutdown import shutdown_order
 from libtrace.analysis.threads import describe_runtimes, describe_threads
 from libtrace.cuda import is_cuda_library
 from libtrace.model import FailedLoad, Lifetime, Moment, Process, Run
-from libtrace.ranks import is_launcher, rank_setting
+from libtrace.ranks import Seat, is_launcher, seat_in
 from libtrace.rules.describe import native_frame, python_line, seconds, site
 
 
@@ -24,20 +24,19 @@ def _stacks(run: Run, moment: Moment | None) -> findings.Stacks | None:
     )
 
 
-def ranks_in(run: Run) -> dict[Process, int]:
-    """A launcher may have had a rank from another launcher, and then gives its children their own."""
-    settings = {
-        process: rank_setting(next((each.environment for each in reversed(process.images) if each.environment), {}))
+def seats_in(run: Run) -> dict[Process, Seat]:
+    """A launcher, and the script that starts it, may have had a rank from another launcher."""
+    seats = {
+        process: seat_in(next((each.environment for each in reversed(process.images) if each.environment), {}))
         for process in run.processes
     }
-    launchers = {
-        each.parent for each in run.processes if each.parent and settings[each] not in (None, settings.get(each.parent))
-    }
-    return {
-        process: setting[1]
-        for process, setting in settings.items()
-        if setting and process not in launchers and not is_launcher(process.argv)
-    }
+    launchers: set[Process] = set()
+    for process in reversed(run.processes):
+        if is_launcher(process.argv):
+            launchers.add(process)
+        if process.parent and (process in launchers or seats[process] not in (None, seats.get(process.parent))):
+            launchers.add(process.parent)
+    return {process: seat for process, seat in seats.items() if seat and process not in launchers}
 
 
 def _library(run: Run, library: Lifetime, *, with_stacks: bool) -> findings.Library:
@@ -113,7 +112,7 @@ def _driver_version(process: Process) -> str | None:
     return next((match[1] for match in found if match), None)
 
 
-def describe_process(run: Run, process: Process, rank: int | None, *, with_stacks: bool) -> findings.Process:
+def describe_process(run: Run, process: Process, seat: Seat | None, *, with_stacks: bool) -> findings.Process:
     python = next((image.python for image in reversed(process.images) if image.python), None)
     return findings.Process(
         id=process.id,
@@ -123,7 +122,7 @@ def describe_process(run: Run, process: Process, rank: int | None, *, with_stack
         argv=list(process.argv),
         exit=process.status,
         signal=process.signal,
-        rank=rank,
+        rank=seat.rank if seat else None,
         traced=process.recorded and not process.gaps,
         python=python.version if python else None,
         cuda_version=f"{version // 1000}.{version % 1000 // 10}" if (version := process.cuda.version) else None,

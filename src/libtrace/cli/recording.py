@@ -10,7 +10,7 @@ import click
 
 from libtrace.cli.output import style_for, tell, write_stderr
 from libtrace.errors import CannotTrace
-from libtrace.ranks import is_launcher, rank_setting
+from libtrace.ranks import is_launcher, seat_in
 
 if TYPE_CHECKING:
     from libtrace.findings import Report
@@ -66,8 +66,8 @@ def recording_options(command: Command) -> Command:
 
 def trace_label(command: Sequence[str]) -> str:
     """What the trace is named after: the script or module, else the program; and its rank."""
-    rank = None if is_launcher(command) else rank_setting(os.environ)
-    return _program_label(command) + (f"-rank{rank[1]}" if rank else "")
+    seat = None if is_launcher(command) else seat_in(os.environ)
+    return _program_label(command) + (f"-rank{seat.rank}" if seat else "")
 
 
 def _program_label(command: Sequence[str]) -> str:

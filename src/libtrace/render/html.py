@@ -25,7 +25,9 @@ def _stack_lines(owner: Finding | Stacks) -> list[tuple[str, tuple[str, ...]]]:
 class _Page:
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._numbers = {process.id: number for number, process in enumerate(report.processes)}
+        self._runs = {process: run for run in report.runs for process in run.processes}
+        self._processes = sorted(report.processes, key=lambda each: -1 if each.rank is None else each.rank)
+        self._numbers = {process.id: number for number, process in enumerate(self._processes)}
         self._stacks: dict[tuple[tuple[str, tuple[str, ...]], ...], int] = {}  # a load's libraries share theirs
 
     def _stack_number(self, stacks: Stacks | None) -> int | None:
@@ -56,6 +58,9 @@ class _Page:
             "name": printable(rank + name),
             "title": printable(f"pid {process.pid}, {words.process_headline(process)}"),
             "pid": process.pid,
+            "rank": process.rank,
+            "label": printable(str(process.pid) if process.rank is None else f"rank {process.rank} on {process.host}"),
+            "offset": run.offset,
             "start": process.start_time,
             "end": end,
             "forkedFrom": self._numbers.get(process.parent or "") if process.forked else None,
@@ -90,16 +95,18 @@ class _Page:
             "stacks": _stack_lines(finding),
             "time": finding.time,
             "process": number,
-            "library": None if number is None else self._lifetime(finding, self._report.processes[number]),
+            "library": None if number is None else self._lifetime(finding, self._processes[number]),
+            "others": [self._numbers[each] for each in finding.processes[1:]],
+            "isShown": finding.severity != "note" or finding.rule in ("rank-mismatch", "incomplete-trace"),
         }
 
     def data(self) -> dict[str, object]:
         report = self._report
-        runs = {process: run for run in report.runs for process in run.processes}
         lines = [*words.run_headlines(report), *words.job_lines(report), f"{words.totals(report)}."]
         return {
             "summary": list(map(printable, lines)),
-            "processes": [self._process(process, runs[process.id]) for process in report.processes],
+            "processes": [self._process(process, self._runs[process.id]) for process in self._processes],
+            "first": self._numbers.get(report.job.first_process or "") if report.job else None,
             "findings": list(map(self._finding, report.findings)),
             "stacks": list(self._stacks),
         }

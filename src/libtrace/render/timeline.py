@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 from libtrace.findings import Finding, Process, Report
 from libtrace.render import words
 from libtrace.render.json import render_json
 
-TraceEvent = dict[str, object]
+TraceEvent = dict[str, Any]
 
 
 def _event(phase: str, name: str, category: str, track: int, seconds: float, **more: object) -> TraceEvent:
@@ -72,4 +73,7 @@ def render_timeline(report: Report) -> str:
     for finding in report.findings:
         for process_id in finding.processes or list(processes)[:1]:
             events.append(_finding_mark(finding, processes[process_id], tracks[process_id]))
+    offsets = {tracks[process_id]: round(run.offset * 1e6) for run in report.runs for process_id in run.processes}
+    for event in events:
+        event["ts"] += offsets[event["pid"]]
     return render_json({"traceEvents": events, "displayTimeUnit": "ms"}, indent=-1)

@@ -62,7 +62,8 @@ def run_headline(run: Run, report: Report) -> str:
     if run.attached and end is not None:
         duration = f" after {end - root.start_time:.1f} s of recording"
     how = "was stopped by --timeout" if run.timed_out else ending(root)
-    return f"{command_line(run.command or root.argv)} (pid {root.pid}) {how}{duration}"
+    rank = f"rank {root.rank} on {root.host}, " * bool(report.job and root.rank is not None)
+    return f"{command_line(run.command or root.argv)} ({rank}pid {root.pid}) {how}{duration}"
 
 
 def run_headlines(report: Report) -> list[str]:
@@ -74,17 +75,25 @@ def run_headlines(report: Report) -> list[str]:
 
 
 def job_lines(report: Report) -> list[str]:
-    job = report.job
-    first = next((process for process in report.processes if job and process.id == job.first_process), None)
-    if not (job and first):
+    """A healthy job in one trace gets none."""
+    if not (job := report.job):
         return []
-    lines = [
-        f"{rank_words(job.first_failed).capitalize()} failed first: pid {first.pid} on {first.host} {ending(first)}."
-    ]
+    first = next((process for process in report.processes if process.id == job.first_process), None)
+    ranks, lines = rank_words(job.first_failed).capitalize(), []
+    if job.earlier_attempts:
+        lines.append(f"The job had {counted(job.earlier_attempts, 'earlier attempt')}; the last one is judged here.")
     if len(job.first_failed) > 1:
-        lines = [f"{rank_words(job.first_failed).capitalize()} each failed first on its host, whose clocks may differ."]
-    lines += [f"Then {rank_words(job.failed_later)} failed."] if job.failed_later else []
-    return lines + ([f"Ended from outside, as a launcher does then: {rank_words(job.killed)}."] if job.killed else [])
+        lines.append(f"{ranks} each failed first on its host; the hosts' clocks may differ.")
+    elif first:
+        among = " of those that were seen to end" * bool(job.unseen or job.missing)
+        lines.append(f"{ranks} failed first{among}: pid {first.pid} on {first.host} {ending(first)}.")
+    groups = (
+        ("Then {} failed.", job.failed_later),
+        ("Then killed, probably by the launcher: {}." if first else "Killed from outside: {}.", job.killed),
+        ("Not seen to end: {}. The launcher may have killed libtrace too, or the host may have failed.", job.unseen),
+        ("There is no trace of {}.", job.missing if first or len(report.runs) > 1 else []),
+    )
+    return lines + [line.format(rank_words(numbers)) for line, numbers in groups if numbers]
 
 
 def process_headline(process: Process) -> str:

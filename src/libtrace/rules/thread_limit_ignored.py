@@ -8,13 +8,14 @@ from libtrace.findings import Detail, Finding
 from libtrace.model import Process, Run
 from libtrace.model.runtimes import Runtime, runtimes_of
 from libtrace.model.threads import VariableChange
+from libtrace.ranks import is_launcher
 from libtrace.rules import describe
 from libtrace.rules.runtime_words import named, runtime_finding, step_at
 
 
 def thread_limit_ignored(run: Run) -> Iterator[Finding]:
     """One note for each setting, with all the runtimes that it missed."""
-    for process in run.processes:
+    for process in (each for each in run.processes if not is_launcher(each.argv)):  # it sets them for its workers
         late: dict[VariableChange, list[Runtime]] = collections.defaultdict(list)
         unread: dict[str, list[Runtime]] = collections.defaultdict(list)
         for runtime in (runtime for image in process.images for runtime in runtimes_of(run, image)):

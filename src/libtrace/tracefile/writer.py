@@ -14,6 +14,7 @@ import msgspec
 
 from libtrace.errors import LibtraceError
 from libtrace.events import Event
+from libtrace.ranks import seat_in
 from libtrace.tracefile.lines import EventDecoder
 
 if sys.platform == "win32":
@@ -67,7 +68,10 @@ class TraceFile:
         if not (self.path.is_file() or (self.path.is_char_device() and sys.platform != "win32")):
             raise LibtraceError(f"{self.path} is not a regular file", remedy="Name a file or a folder with -o.")
         if not overwrite:
-            raise LibtraceError(f"{self.path} already exists", remedy="Add --force to overwrite it, or change -o.")
+            remedy = "Add --force to overwrite it, or change -o."
+            if seat_in(os.environ):
+                remedy = "The ranks of a job need a folder: end its name in /. For one rank, --force overwrites it."
+            raise LibtraceError(f"{self.path} already exists", remedy=remedy)
         return SharedFile(self.path, is_new=False)
 
     @property

@@ -14,6 +14,18 @@ function interpolate(from, to, value) {
   return to[low] + share * (to[high] - to[low]);
 }
 
+/** Each trace counts from its own start. This moves those of one host onto one clock. */
+function align({ processes, findings }) {
+  for (const process of processes.filter((each) => each.offset)) {
+    const { offset, libraries, phases, shutdown, pools } = process;
+    for (const each of [process, ...libraries]) [each.start, each.end] = [each.start + offset, each.end + offset];
+    for (const phase of phases) phase[1] += offset;
+    for (const step of shutdown) step[0] += offset;
+    for (const size of pools.flatMap(([, sizes]) => sizes)) size.time += offset;
+  }
+  for (const finding of findings) if (finding.time !== null) finding.time += processes[finding.process]?.offset ?? 0;
+}
+
 class Axis {
   constructor({ processes, findings }) {
     const moments = (each) => [
@@ -23,16 +35,18 @@ class Axis {
     ];
     const times = [0, 1e-6, ...processes.flatMap(moments).flat(), ...findings.map((finding) => finding.time ?? 0)];
     this.times = [...new Set(times)].sort((first, second) => first - second);
+    // A launcher outlives its ranks, whose shutdown is the one of interest.
     const phased = processes.filter((each) => each.phases.length);
-    const last = phased.reduce((later, each) => (each.end > later.end ? each : later), phased[0]);
-    this.shutdown = last?.phases[0][1];
+    const ranks = phased.filter((each) => each.rank !== null);
+    this.lastToEnd = (ranks.length ? ranks : phased).toSorted((first, second) => first.end - second.end).at(-1);
+    this.shutdown = this.lastToEnd?.phases[0][1];
     this.setEven(false);
   }
 
   // The fourth root gives an hour of quiet only forty times the room of a millisecond.
   setEven(isEven) {
     const gaps = this.times.slice(1).map((time, at) => (time - this.times[at]) ** (isEven ? 1 : 0.25));
-    const isLate = (at) => !isEven && this.times[at] >= this.shutdown;
+    const isLate = (at) => !isEven && this.times[at] >= this.shutdown && this.times[at] < this.lastToEnd.end;
     const [early, late] = [false, true].map((part) => gaps.reduce((sum, gap, at) => sum + gap * (isLate(at) === part), 0));
     const stretch = late ? Math.max(1, ((early / late) * SHUTDOWN_SHARE) / (1 - SHUTDOWN_SHARE)) : 1;
     let sum = 0;

@@ -11,8 +11,8 @@ function findingCard(finding, onChoice) {
 }
 
 function drawFindings(findings, onChoice) {
-  const cards = (isNote) => findings.filter((each) => (each.severity === "note") === isNote).map((each) => findingCard(each, onChoice));
-  const [loud, notes] = [cards(false), cards(true)];
+  const cards = (isShown) => findings.filter((each) => each.isShown === isShown).map((each) => findingCard(each, onChoice));
+  const [loud, notes] = [cards(true), cards(false)];
   byId("findings").append(
     element("h2", "", loud.length ? "Findings" : "No faults"),
     ...loud,

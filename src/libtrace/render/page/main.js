@@ -1,12 +1,13 @@
 // Puts the parts together, and connects the controls.
 
 const data = JSON.parse(byId("data").textContent);
+align(data);
 const timeline = new Timeline(data, (row) => drawDetails(row, data.stacks));
 const { axis, scroller } = timeline;
 
 function search(text) {
   const wanted = text.trim().toLowerCase();
-  const matches = (library) => [library.name, library.path, library.package].some((each) => each.toLowerCase().includes(wanted));
+  const matches = ({ library, process }) => [library.name, library.path, library.package, process.label].some((each) => each.toLowerCase().includes(wanted));
   byId("search").value = text;
   timeline.matches = table.matches = wanted ? matches : null;
   timeline.list();
@@ -48,7 +49,11 @@ const KEYS = {
   "-": () => axis.zoom(2),
   0: () => axis.showAll(),
 };
-const BUTTONS = { "zoom-in": KEYS["+"], "zoom-out": KEYS["-"], whole: KEYS[0], shutdown: () => axis.show(axis.shutdown, Infinity) };
+function showShutdown() {
+  const { phases, end } = timeline.chosen?.process.phases.length ? timeline.chosen.process : axis.lastToEnd;
+  axis.show(phases[0][1], end);
+}
+const BUTTONS = { "zoom-in": KEYS["+"], "zoom-out": KEYS["-"], whole: KEYS[0], shutdown: showShutdown };
 for (const [id, action] of Object.entries(BUTTONS)) byId(id).addEventListener("click", redrawing(action));
 byId("shutdown").hidden = axis.shutdown === undefined;
 byId("linear").addEventListener("change", redrawing((event) => axis.setEven(event.target.checked)));
@@ -64,7 +69,7 @@ document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target === byId("search")) return;
   if (event.key === "/") byId("search").focus();
   else if (event.key.toLowerCase() === "n" && data.findings.length) showFinding(data.findings[nextFinding++ % data.findings.length]);
-  else if (event.target === scroller && event.key in KEYS) redrawing(KEYS[event.key])();
+  else if (event.key in KEYS && (event.target === scroller || event.key.length === 1)) redrawing(KEYS[event.key])();
   else return;
   event.preventDefault();
 });

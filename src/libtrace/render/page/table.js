@@ -5,7 +5,7 @@ const TABLE_STEP = 100;
 const COLUMNS = [
   ["Library", ({ library }) => library.name],
   ["Package", ({ library }) => library.package],
-  ["Process", ({ process }) => process.pid],
+  ["Process", ({ process }) => process.label],
   ["Loaded", ({ library }) => library.start, seconds],
   ["Load took", ({ library }) => library.duration, span],
   ["Loaded at", ({ library }) => library.loadSite],
@@ -37,7 +37,7 @@ class LibraryTable {
   }
 
   draw() {
-    const found = this.rows.filter((row) => this.matches?.(row.library) ?? true);
+    const found = this.rows.filter((row) => this.matches?.(row) ?? true);
     const lines = found.slice(0, this.limit).map((row) => {
       const [name, ...others] = COLUMNS.map(([, value, show = String]) => (value(row) === null ? "" : show(value(row))));
       const cells = [button(() => this.onChoice(row), name), ...others];

@@ -35,11 +35,13 @@ class Timeline {
     Object.assign(this, { axis: new Axis(data), onChoice, scroller: byId("scroller"), matches: null });
     this.roots = data.processes.map(processRow);
     this.roots.forEach((row, number) => {
-      row.isOpen = number === 0 || this.roots.length <= FEW_PROCESSES;
+      row.isOpen = data.first === null ? number === 0 || this.roots.length <= FEW_PROCESSES : number === data.first;
       this.roots[row.process.forkedFrom]?.forks.push(row.process);
     });
     for (const finding of data.findings) {
-      if (finding.severity !== "note" && finding.time !== null) this.roots[finding.process]?.findings.push(finding);
+      if (finding.severity === "note" || finding.time === null) continue;
+      this.roots[finding.process]?.findings.push(finding);
+      for (const root of finding.others.map((number) => this.roots[number])) root.findings.push({ ...finding, time: root.process.end });
     }
     const leaves = this.roots.flatMap((root) => root.children.flatMap((group) => group.children ?? []));
     this.rowOf = new Map(leaves.map((row) => [row.library, row]));
@@ -52,7 +54,7 @@ class Timeline {
     const shown = (row) => {
       if (!this.matches) return [row, ...(row.isOpen ? row.children.flatMap(shown) : [])];
       const inner = row.children?.flatMap(shown) ?? [];
-      return inner.length || (row.library && this.matches(row.library)) ? [row, ...inner] : [];
+      return inner.length || (row.library && this.matches(row)) ? [row, ...inner] : [];
     };
     this.rows = this.roots.flatMap(shown);
     byId("rows").style.height = `${Math.max(1, this.rows.length) * ROW_HEIGHT}px`;
@@ -64,7 +66,7 @@ class Timeline {
     this.list();
   }
 
-  choose(row, finding = null) {
+  choose(row, finding = row === this.chosen ? this.finding : null) {
     Object.assign(this, { chosen: row, finding });
     for (let outer = row.parent; outer; outer = outer.parent) outer.isOpen = true;
     this.list();
