@@ -57,7 +57,8 @@ def analyze_paths(
     return report
 
 
-def analyze_runs(runs: Iterable[Run], *, with_stacks: bool = False) -> findings.Report:
+def analyze_runs(runs: Iterable[Run], *, with_stacks: bool = False, is_brief: bool = False) -> findings.Report:
+    """A brief report is for a summary, which someone is waiting for. It leaves out the exit handlers."""
     report = findings.Report(complete=True, processes=[], findings=[], runs=[])
     seats: dict[str, Seat] = {}
     namesakes: collections.Counter[int] = collections.Counter()
@@ -69,7 +70,8 @@ def analyze_runs(runs: Iterable[Run], *, with_stacks: bool = False) -> findings.
         own_seats = seats_in(run)
         seats |= {process.id: seat for process, seat in own_seats.items()}
         report.processes += [
-            describe_process(run, process, own_seats.get(process), with_stacks=with_stacks) for process in run.processes
+            describe_process(run, process, own_seats.get(process), with_stacks=with_stacks, is_brief=is_brief)
+            for process in run.processes
         ]
         report.runs.append(describe_run(run))
         report.findings += _most_specific(finding for rule in RULES for finding in rule(run))

@@ -112,7 +112,9 @@ def _driver_version(process: Process) -> str | None:
     return next((match[1] for match in found if match), None)
 
 
-def describe_process(run: Run, process: Process, seat: Seat | None, *, with_stacks: bool) -> findings.Process:
+def describe_process(
+    run: Run, process: Process, seat: Seat | None, *, with_stacks: bool, is_brief: bool
+) -> findings.Process:
     python = next((image.python for image in reversed(process.images) if image.python), None)
     return findings.Process(
         id=process.id,
@@ -138,8 +140,8 @@ def describe_process(run: Run, process: Process, seat: Seat | None, *, with_stac
         threads=describe_threads(run, process),
         runtimes=describe_runtimes(run, process),
         failed_loads=[_failed_load(run, load) for load in process.failed_loads],
-        exit_handlers=_exit_handlers(process),
-        shutdown=shutdown_order(run, process),
+        exit_handlers=[] if is_brief else _exit_handlers(process),
+        shutdown=[] if is_brief else shutdown_order(run, process),
         phases=[
             findings.PhaseStart(name, seconds(time))
             for name, time in process.image.phases

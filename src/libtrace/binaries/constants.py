@@ -6,9 +6,8 @@ import re
 import struct
 from typing import Any, BinaryIO
 
-from elftools.elf.elffile import ELFFile
-
 from libtrace.binaries import macho
+from libtrace.binaries.elf import SYMBOL, QuickELFFile
 
 FIXED_FILE_INFO = re.compile(rb"\xbd\x04\xef\xfe....(.{8})", re.DOTALL)
 _WIDE_IMMEDIATE = re.compile(rb"[\x48\x49][\xb8-\xbf]([ -~]{8})")
@@ -43,7 +42,7 @@ class Constants:
         if head.startswith(b"MZ"):
             self.data = _pe_sections(stream, b".rdata", b".rsrc")
             return
-        self._elf = ELFFile(stream)
+        self._elf = QuickELFFile(stream)
         sections = map(self._elf.get_section_by_name, (".rodata", ".dynstr"))
         self.data = b"".join(section.data() for section in sections if section)
 
@@ -65,12 +64,16 @@ class Constants:
         self._elf.stream.seek(next(self._elf.address_offsets(address), 0))
         return bytes(self._elf.stream.read(size))
 
+    def _export(self, wanted: bytes) -> int | None:
+        if not (table := self._elf and self._elf.get_section_by_name(".dynsym")):
+            return None
+        names, symbols = table.stringtable.data(), SYMBOL.iter_unpack(table.data())
+        return next((start for name, _, _, _, start, _ in symbols if names.startswith(wanted, name)), None)
+
     def mkl_release(self) -> str | None:
         """Such as 2024.2, which MKL has only as numbers."""
-        tables = self._elf.iter_sections("SHT_GNU_HASH") if self._elf else ()
-        if not (symbol := next((table.get_symbol("mkl_serv_get_version") for table in tables), None)):
+        if not (start := self._export(b"mkl_serv_get_version\0")):
             return None
-        start = symbol["st_value"]
         code, year, update = self._read(start, 64), 0, 0
         if found := _MKL_IMMEDIATES.search(code):
             year, update = struct.unpack("<2i", found[1] + found[2])

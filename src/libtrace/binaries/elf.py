@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import Section
 
 from libtrace.demangling import demangle
 
@@ -22,6 +23,15 @@ RESERVED_SECTIONS = 0xFF00
 USUAL_UNWIND_HEADER = b"\x01\x1b\x03\x3b"
 ENCLOSING_SYMBOLS_TRIED = 64
 DAMAGED = (ELFError, OSError, ValueError, OverflowError, MemoryError, AssertionError, struct.error)
+
+
+class QuickELFFile(ELFFile):
+    """pyelftools parses a whole hash table to list its section: a third of a second for PyTorch's."""
+
+    def _make_section(self, section_header: Any) -> Any:
+        if section_header["sh_type"] in ("SHT_HASH", "SHT_GNU_HASH"):
+            return Section(section_header, "", self)
+        return super()._make_section(section_header)
 
 
 @dataclass
@@ -96,13 +106,13 @@ def _debug_table(build_id: str | None) -> tuple[bytes, bytes] | None:
             contextlib.suppress(*DAMAGED),
             (SYSTEM_DEBUG_FILES / build_id[:2] / f"{build_id[2:]}.debug").open("rb") as file,
         ):
-            return _table(ELFFile(file), "SHT_SYMTAB")
+            return _table(QuickELFFile(file), "SHT_SYMTAB")
     return None
 
 
 def read_elf(stream: BinaryIO) -> ElfBinary | None:
     try:
-        elf: Any = ELFFile(stream)
+        elf: Any = QuickELFFile(stream)
         if elf.elfclass != 64 or not elf.little_endian:
             return None
         build_id = _build_id(elf)

@@ -49,7 +49,7 @@ def supervise(
         follower.catch_up(final=True)
         trace.append(events.End(survivors=tuple(capture.still_running(follower.unended_pids()))))
         follower.catch_up(final=True)
-        return analyze_runs([follower.run])
+        return analyze_runs([follower.run], is_brief=True)
     except Exception:
         tell(f"an internal error cost the summary; the program is not affected. Please report it, with {trace.path}:")
         write_stderr(traceback.format_exc())
