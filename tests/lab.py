@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import psutil
 import pytest
 
 import libtrace
@@ -82,6 +83,13 @@ def wait_until(condition, seconds=TIMEOUT):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.01)
     return result
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def without_what_varies(summary):

@@ -249,13 +249,11 @@ def test_fresh_import_error(lab, cause):
 @pytest.mark.parametrize(
     "text",
     [
-        "",
         "We ran out of memory on CUDA 12, and it is a segfault, I think. Error 77!",
         'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\nValueError: invalid argument',
         "Program received signal SIGINT, Interrupt.\n#0  0x00007f00 in poll () from /lib/libc.so.6",
         'Thread 1 "python" received signal SIGUSR1, User defined signal 1.\n0x00007f00 in poll () from /lib/libc.so.6',
         '    if "CUDA out of memory" in str(error):',
-        "\0\x01\xff" * 1000,
     ],
 )
 def test_text_that_is_no_crash_gets_no_guess(lab, text):
@@ -265,8 +263,12 @@ def test_text_that_is_no_crash_gets_no_guess(lab, text):
     assert (report["findings"], report["processes"], report["explained"]["formats"]) == ([], [], [])
 
 
-def test_missing_file_and_a_trace(lab, crashed):
-    assert [lab.libtrace("explain", path).returncode for path in ("gone.txt", crashed.trace)] == [2, 2]
+def test_file_that_is_no_log_gets_its_name_and_the_cause(lab, crashed, kernel):
+    (lab.folder / "blank.txt").write_text("\n", encoding="utf-16")
+    causes = {"gone.txt": "No such file", crashed.trace: "is a trace", "blank.txt": "is empty", kernel: "is not text"}
+    for path, cause in causes.items():
+        done = lab.libtrace("explain", path)
+        assert (done.returncode, str(path) in done.stderr, cause in done.stderr) == (2, True, True)
 
 
 def test_long_words_and_many_repeats():

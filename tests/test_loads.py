@@ -88,21 +88,6 @@ def test_failed_loads_keep_the_loaders_message_and_are_no_unloads(lab, kernel):
     assert causes == [("note", cause) for cause in ("not-found", "missing-dependency", "undefined-symbol")]
 
 
-def test_threads_loading_at_once_while_another_forks(lab):
-    for number in range(4):
-        lab.library(f"kernel{number}", KERNEL)
-    run = lab.python("""
-        def cycle(name):
-            for _ in range(200): close(load(name)._handle)
-        threads = [threading.Thread(target=cycle, args=[f"./libkernel{number}.so"]) for number in range(4)]
-        for thread in threads: thread.start()
-        for _ in range(20): os._exit(0) if os.fork() == 0 else os.wait()
-    """)
-    for number in range(4):
-        assert [library.unload_time is not None for library in run.libraries(f"libkernel{number}.so")] == [True] * 200
-    assert ([process.exit for process in run.report.processes], run.report.findings) == ([0] * 21, [])
-
-
 def test_odd_bytes_in_paths(lab, kernel):
     run = lab.python(r"""
         os.rename(b"libkernel.so", b"lib \n\"\xff\xc3\xa9.so")

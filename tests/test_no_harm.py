@@ -12,7 +12,7 @@ import time
 
 import psutil
 import pytest
-from lab import KERNEL, wait_until
+from lab import KERNEL, is_alive, wait_until
 
 import libtrace
 
@@ -241,13 +241,6 @@ def test_program_goes_on_when_libtrace_is_killed(lab, kernel):
     assert not report.complete
     assert (report.findings[0].rule, report.findings[0].symbol) == ("use-after-unload", "scale")
     assert "cut" in [finding.cause for finding in report.findings]
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_program_goes_on_when_libtrace_is_killed_while_it_waits_at_the_gate(lab):

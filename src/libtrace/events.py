@@ -226,6 +226,8 @@ class Untraced(ProcessEvent, tag="untraced"):
 class RecordsLost(ProcessEvent, tag="lost"):
     """The process could not write to the trace."""
 
+    at_limit: bool = False  # of its size
+
 
 class Fork(StackEvent, tag="fork"):
     pass

@@ -115,3 +115,8 @@ def test_crash_of_a_program_that_is_not_followed_is_told_of(lab):
     assert [(finding.rule, finding.processes) for finding in run.report.findings] == [
         (rule, [run.report.processes[1].id]) for rule in ("crash", "incomplete-trace")
     ]
+
+
+def test_trace_stops_growing_at_its_limit(lab, kernel):
+    run = lab.python('for _ in range(1000): close(load("./kernel.dll")._handle)', flags=["--size-limit", "1"])
+    assert (run.status, run.finding.cause, lab.trace.stat().st_size < 2**20 + 50_000) == (0, "size-limit", True)

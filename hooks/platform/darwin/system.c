@@ -97,7 +97,8 @@ void platform_append(const char *text, uptr length) {
   KEEP_ERRNO;
   static int reported_in;
   int trace = open(settings.trace_path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
-  bool is_written = trace >= 0 && write(trace, text, length) == (ssize_t)length;
+  bool has_room = trace >= 0 && (u64)lseek(trace, 0, SEEK_END) < settings.size_limit;
+  bool is_written = has_room && write(trace, text, length) == (ssize_t)length;
   if (trace >= 0) close(trace);
   if (is_written || reported_in == own_pid) return;
   reported_in = own_pid;

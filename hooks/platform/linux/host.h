@@ -38,7 +38,7 @@ typedef struct {
 
 /* The answer to an arrival that is to be traced. */
 typedef struct {
-  u64 trace_device, trace_inode, clock_origin, quarantine, ends_with_host, probes_cuda;
+  u64 trace_device, trace_inode, clock_origin, quarantine, ends_with_host, probes_cuda, size_limit;
   char trace_path[PATH_SIZE], recorder_path[PATH_SIZE];
   char keep_loaded[8192]; /* patterns, one after another, ended by an empty one */
   Watchlist watched;

@@ -34,7 +34,7 @@ static int open_trace_file(FileStatus *status) {
 /* A write past the program's file-size limit would kill it with SIGXFSZ. The margin is for other writers. */
 static bool is_within_size_limit(const FileStatus *status) {
   enum { RLIMIT_FSIZE = 1 };
-  return status->size + SIZE_LIMIT_MARGIN < soft_limit(RLIMIT_FSIZE);
+  return (u64)status->size < settings.size_limit && status->size + SIZE_LIMIT_MARGIN < soft_limit(RLIMIT_FSIZE);
 }
 
 void platform_append(const char *text, uptr length) {

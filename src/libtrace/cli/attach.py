@@ -38,6 +38,7 @@ def attach(
     duration: float | None,
     output: str | None,
     force: bool,
+    size_limit: int,
     quiet: bool,
     children: str,
     fail_on: str | None,
@@ -59,7 +60,7 @@ def attach(
     options = AttachOptions(
         pid=pid, duration=duration, children=children, quarantine=quarantine, keep_loaded=keep_loaded
     )
-    trace = TraceFile(output, _label(pid), overwrite=force)
+    trace = TraceFile(output, _label(pid), overwrite=force, most_mebibytes=size_limit)
     try:
         capture = backend.attach(options, trace, files)
     except CannotTrace as refusal:

@@ -1,3 +1,4 @@
+import re
 import sys
 
 import click
@@ -7,9 +8,13 @@ from libtrace.cli.progress_bar import progress_bar
 from libtrace.errors import LibtraceError
 
 LARGEST_LOG = 16 * 1024 * 1024
+SNIFFED = 4096
+_CONTROL = re.compile("[\x00-\x06\x0e-\x1a]")
 
 
 def _read(path: str) -> bytes:
+    from libtrace.logs.cleanup import decode
+
     try:
         with click.open_file(path, "rb") as stream:
             content: bytes = stream.read(LARGEST_LOG + 1)
@@ -17,7 +22,14 @@ def _read(path: str) -> bytes:
         raise LibtraceError(f"cannot read {path}: {error.strerror}", remedy="Name a log, or - for stdin.") from None
     if len(content) > LARGEST_LOG:
         raise LibtraceError(f"{path} is larger than 16 MiB", remedy="Give the part around the first error.")
-    if content.lstrip().startswith(b'{"type":"trace"'):
+    text = decode(content).strip()
+    if not text:
+        raise LibtraceError(f"{path} is empty", remedy="Give the text that the program or the debugger printed.")
+    if len(_CONTROL.findall(text[:SNIFFED])) > len(text[:SNIFFED]) / 20:
+        raise LibtraceError(
+            f"{path} is not text", remedy="Unpack an archive first; for a dump, give a debugger's stack."
+        )
+    if text.startswith('{"type":"trace"'):
         raise LibtraceError(f"{path} is a trace, not a log", remedy="Read it with `libtrace report`.")
     return content
 

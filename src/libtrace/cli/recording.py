@@ -32,6 +32,14 @@ def _checked_patterns(context: click.Context, option: click.Parameter, patterns:
 _OPTIONS = (
     click.option("-o", "--output", metavar="FILE|DIR", help="Where the trace goes. By default, a new file here."),
     click.option("--force", is_flag=True, help="Overwrite the file that -o names."),
+    click.option(
+        "--size-limit",
+        metavar="MIB",
+        type=click.IntRange(1, 2**30),
+        default=1024,
+        show_default=True,
+        help="Stop recording when the trace is this large. The program goes on.",
+    ),
     click.option("-q", "--quiet", is_flag=True, help="Print no summary."),
     click.option(
         "--children",

@@ -32,6 +32,7 @@ def _checked_timeout(context: click.Context, option: click.Parameter, seconds: f
 def run(
     output: str | None,
     force: bool,
+    size_limit: int,
     quiet: bool,
     children: str,
     fail_on: str | None,
@@ -63,7 +64,7 @@ def run(
         cuda=cuda,
         timeout=timeout,
     )
-    trace = TraceFile(output, trace_label(command), overwrite=force)
+    trace = TraceFile(output, trace_label(command), overwrite=force, most_mebibytes=size_limit)
     try:
         capture = backend.start(options, trace, files)
     except LibtraceError:

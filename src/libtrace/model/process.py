@@ -120,7 +120,7 @@ class Process:
     gaps: list[Gap] = field(default_factory=list)
     untraced_children: list[Gap] = field(default_factory=list)  # whose pids are unknown
     pending_exec: events.Exec | None = None  # until the new program reports, which one that is not followed never does
-    lost_records: bool = False
+    lost_records: events.RecordsLost | None = None
     failed_loads: list[FailedLoad] = field(default_factory=list)
     crashes: list[Crash] = field(default_factory=list)
     calls: dict[int, list[BlasCall]] = field(default_factory=dict)  # by the thread whose fault is to follow

@@ -188,7 +188,7 @@ class Run:
                 process.gaps.append(Gap(_program_name(process), event.reason, event.remedy, event.t))
                 process.awaited = None
             case events.RecordsLost():
-                process.lost_records = True
+                process.lost_records = event
             case events.Exec():
                 process.pending_exec = event
             case events.ExecFailed():

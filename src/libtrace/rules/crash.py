@@ -149,6 +149,8 @@ def _recorded_crash(run: Run, process: Process, fatal: Crash, event: str) -> Fin
 def _unrecorded_crash(run: Run, process: Process) -> Finding:
     if not (process.recorded and not process.gaps and process.image.lifetimes):
         why = "The program was not being traced."
+    elif process.lost_records:
+        why = "Its records could no longer be written."
     elif run.is_windows:
         why = "No handler could run: a security check or a library had Windows end the process at once (fail-fast)."
     else:

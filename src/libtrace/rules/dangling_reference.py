@@ -108,6 +108,8 @@ def _finding(run: Run, process: Process, image: Image, group: list[Reference]) -
 
 def _doubt(run: Run, process: Process, image: Image, reference: Reference) -> str | None:
     """Why the hazard is not proven, which a warning must be."""
+    if process.lost_records:
+        return "records were lost, so it may have been cleared since"
     if reference.kind == "thread" and not reference.target.is_return:
         return "the thread was started in the library, but its stack could not be read"
     if reference.variable is None:

@@ -30,7 +30,10 @@ def incomplete_trace(run: Run) -> Iterator[Finding]:
 
 
 def _process_notes(process: Process) -> Iterator[Finding]:
-    if process.lost_records:
+    if process.lost_records and process.lost_records.at_limit:
+        fix = "Give a larger --size-limit, or attach shortly before the part of interest."
+        yield _note("size-limit", "the trace reached its size limit, and later records were left out", fix, process)
+    elif process.lost_records:
         yield _note("lost-records", "records could not be written to the trace", FREE_SPACE, process)
     for gap in (*process.gaps, *process.untraced_children):
         remedy = gap.remedy if gap.reason else NEVER_REACHED_REMEDY

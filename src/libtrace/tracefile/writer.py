@@ -34,8 +34,9 @@ def _unique_names(folder: Path, label: str, pid: int) -> Iterator[Path]:
 class TraceFile:
     """Opened before the program starts, so that a bad path stops nothing, and emptied only once it has started."""
 
-    def __init__(self, output: str | None, label: str, *, overwrite: bool) -> None:
+    def __init__(self, output: str | None, label: str, *, overwrite: bool, most_mebibytes: int = 1024) -> None:
         self.origin = clock()
+        self.size_limit = most_mebibytes * 2**20  # the recorders keep to it; the host's own records go on
         self.write_error: str | None = None
         self._label = label
         self._is_new = True
@@ -77,6 +78,10 @@ class TraceFile:
     @property
     def _is_regular(self) -> bool:
         return stat.S_ISREG(self.status.st_mode)
+
+    @property
+    def is_full(self) -> bool:
+        return os.fstat(self.file.descriptor).st_size >= self.size_limit
 
     def discard(self) -> None:
         """The program did not start."""

@@ -41,7 +41,7 @@ class Admission(PosixAdmission):
                 self._trace.append(self._start_of(process, skipped=not wanted))
             return SETTINGS.pack(
                 *(self._trace.origin, options.quarantine, isinstance(options, AttachOptions)),
-                *(options.children != "none", os.getpid()),
+                *(options.children != "none", os.getpid(), self._trace.size_limit),
                 os.fsencode(os.path.realpath(self._trace.path)) if wanted else b"",
                 bytes(self._recorder),
                 b"\0".join(map(os.fsencode, options.keep_loaded)),

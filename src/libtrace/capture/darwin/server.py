@@ -75,4 +75,4 @@ class Server:
             elif kind == MessageKind.FILE:
                 self._files.read_by_path(value, path, build_id.hex())
             elif kind == MessageKind.RECORDS_LOST:
-                self._trace.append(events.RecordsLost(pid=pid))
+                self._trace.append(events.RecordsLost(pid=pid, at_limit=self._trace.is_full))

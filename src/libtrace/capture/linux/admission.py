@@ -45,7 +45,7 @@ class Admission(PosixAdmission):
         trace, options = self._trace, self._options
         return SETTINGS.pack(
             *(trace.status.st_dev, trace.status.st_ino, trace.origin),
-            *(options.quarantine, isinstance(options, AttachOptions), options.cuda),
+            *(options.quarantine, isinstance(options, AttachOptions), options.cuda, trace.size_limit),
             os.fsencode(os.path.realpath(trace.path)),
             bytes(self._recorder),
             b"\0".join(map(os.fsencode, options.keep_loaded)),

@@ -10,7 +10,7 @@ from libtrace.errors import CannotTrace
 
 TICKET_VARIABLE = b"LIBTRACE_GATE"
 MESSAGE = struct.Struct("<32s4Q")
-SETTINGS = struct.Struct(f"<6Q4096s4096s8192s{WATCHLIST_SIZE}s")
+SETTINGS = struct.Struct(f"<7Q4096s4096s8192s{WATCHLIST_SIZE}s")
 LONGEST_MESSAGE = 16384
 
 

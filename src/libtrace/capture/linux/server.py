@@ -106,7 +106,7 @@ class Server:
         elif kind == MessageKind.REFUSAL and values[0] in REFUSALS:
             self._admission.refuse(pid, REFUSALS[values[0]])
         elif kind == MessageKind.RECORDS_LOST:
-            self._trace.append(events.RecordsLost(pid=pid))
+            self._trace.append(events.RecordsLost(pid=pid, at_limit=self._trace.is_full))
 
 
 def _answer(connection: socket.socket, make_answer: Callable[[], bytes]) -> None:

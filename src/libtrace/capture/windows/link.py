@@ -18,7 +18,7 @@ from libtrace.privacy import readable
 if TYPE_CHECKING:
     from libtrace.capture.windows.host import Host
 
-NOT_RECORDED = SETTINGS.pack(0, 0, 0, 0, 0, b"", b"")  # its recorder only reports the children
+NOT_RECORDED = SETTINGS.pack(0, 0, 0, 0, 0, 0, b"", b"")  # its recorder only reports the children
 NEVER_STARTED = CannotTrace(
     "it ended before its own code could run",
     remedy="Windows may have failed to load a DLL that it is linked to. Start it without libtrace to see which.",
@@ -141,7 +141,7 @@ class Link:
                 path = message[MESSAGE.size :].decode("utf-16-le", "surrogatepass")
                 self._host.files.read_by_path(file, path, build_id.hex())
             case MessageKind.RECORDS_LOST:
-                self._host.append(events.RecordsLost(pid=self.process.pid))
+                self._host.append(events.RecordsLost(pid=self.process.pid, at_limit=self._host.trace.is_full))
         return b"\0"  # Wine may not deliver an empty message
 
     def _admit(self, *, has_python: bool) -> bytes:
@@ -155,7 +155,8 @@ class Link:
         patterns = (pattern.replace("\\", "/").encode(errors="replace").lower() for pattern in options.keep_loaded)
         return SETTINGS.pack(
             *(win32.duplicate(handle, into=self.process.handle) for handle in (trace.file.appender, trace.file.mutex)),
-            *(trace.origin, options.quarantine, isinstance(options, AttachOptions), b"\0".join(patterns)),
+            *(trace.origin, options.quarantine, isinstance(options, AttachOptions), trace.size_limit),
+            b"\0".join(patterns),
             watchlist(with_routines=False),
         )
 
