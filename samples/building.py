@@ -9,10 +9,10 @@ SAMPLE = Path(sys.argv[0]).resolve().parent
 HAS_CXX = shutil.which("c++") is not None
 
 
-def build(source, *flags):
+def build(source, *flags, folder="."):
     """Return the path of the library made from a C or C++ file."""
-    output = SAMPLE / "build" / f"lib{Path(source).stem}.so"
-    output.parent.mkdir(exist_ok=True)
+    output = SAMPLE / "build" / folder / f"lib{Path(source).stem}.so"
+    output.parent.mkdir(parents=True, exist_ok=True)
     compiler = "c++" if source.endswith(".cpp") else "cc"
-    subprocess.run([compiler, "-O1", "-shared", "-fPIC", "-pthread", *flags, "-o", output, SAMPLE / source], check=True)
+    subprocess.run([compiler, "-O1", "-shared", "-fPIC", "-pthread", "-o", output, SAMPLE / source, *flags], check=True)
     return str(output)

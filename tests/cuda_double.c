@@ -10,8 +10,9 @@ KEPT int cuInit(int flags) { return calls += flags, 0; }
 KEPT int cuDriverGetVersion(int *version) { return *version = 12040, 0; }
 KEPT int cuCtxSetCurrent(long chosen) { return context = chosen, 0; }
 KEPT int cuCtxGetCurrent(long *current) { return *current = context, 0; }
-KEPT int cuCtxGetDevice(int *device) { return *device = 0, 0; }
-KEPT int cuDeviceGetAttribute(int *value, int which, int device) { return *value = which == 75 ? 10 : 3, device; }
+KEPT int cuCtxGetDevice(int *device) { return *device = 0, context ? 0 : 201; }
+KEPT int cuDeviceGetCount(int *count) { return *count = 2, 0; }
+KEPT int cuDeviceGetAttribute(int *value, int which, int device) { return *value = which == 75 ? 10 : 3, device > 1; }
 KEPT int cuPointerGetAttribute(void *value, int which, long pointer) { return calls++, 1; }
 KEPT int cuStreamQuery(void *stream) { return calls++, 600; }
 KEPT int cuModuleLoadData(void **module, const void *image) { return *module = malloc(1), 0; }

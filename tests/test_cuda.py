@@ -112,13 +112,14 @@ def test_many_launches_with_a_test_double_for_a_gpu(double):
     assert details(run.finding)["suspect"].endswith("and earlier ones")
 
 
-def test_no_kernel_image_with_a_test_double_for_a_gpu(lab, double):
+@pytest.mark.parametrize("context", [100, 0])
+def test_no_kernel_image_with_a_test_double_for_a_gpu(lab, double, context):
     kernel = nvcc(
         lab, "unfit.o", "__global__ void unfit(int *x) { *x = 1; }", "-c", "-gencode=arch=compute_100a,code=sm_100a"
     )
     client = lab.compile("client.o", CLIENT, "-c", "-fPIC")
     library = nvcc(lab, "libclient.so", None, "-shared", kernel, client, "-L.", "-l:libcuda.so.1")
-    [finding] = loud(double('    sys.exit(launch("_Z5unfitPi"))'))
+    [finding] = loud(double(f'    driver.cuCtxSetCurrent({context}), sys.exit(launch("_Z5unfitPi"))'))
     assert (finding.rule, finding.severity, finding.path) == ("gpu-arch-mismatch", "error", str(library))
     assert (finding.cuda.device, finding.cuda.targets, finding.cuda.kernels) == ("10.3", ["sm_100a"], ["unfit(int*)"])
     assert ('TORCH_CUDA_ARCH_LIST="10.3"' in finding.fix, "sm_100 covers" in details(finding)["why"]) == (True, True)

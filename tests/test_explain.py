@@ -163,6 +163,12 @@ def test_short_log(text, verdicts):
     assert [each[: len(verdict)] for each, verdict in zip(found, verdicts, strict=True)] == verdicts
 
 
+def test_pytorchs_captured_traceback():
+    frames = "#4 ?? from /env/libc10.so:64\n#5 at::sum(at::Tensor const&) from /env/libtorch_cuda.so:4096"
+    finding, _ = explained(f"RuntimeError: CUDA error: misaligned address\nC++ CapturedTraceback:\n{frames}")
+    assert (finding.library, finding.caller.offset) == ("libtorch_cuda.so", 4096)
+
+
 def test_earlier_traceback_that_was_handled_is_not_the_place():
     handled = (
         'Traceback (most recent call last):\n  File "plot.py", line 9, in <module>\nModuleNotFoundError: No plots\n'

@@ -14,7 +14,7 @@ KERNELS = """
     __global__ void scatter(int *cells, int index) { assert(index >= 0); cells[index] = 1; }
     extern "C" int warm() { warm_up<<<1, 1>>>(); return cudaGetLastError() + cudaDeviceSynchronize(); }
     extern "C" int launch(int index) { scatter<<<1, 1>>>((int *)8, index); return cudaGetLastError(); }
-    extern "C" int wait_for_it() { return cudaDeviceSynchronize(); }
+    extern "C" int wait_for_it() { volatile int code = cudaDeviceSynchronize(); return code; }
 """
 
 
@@ -29,7 +29,8 @@ def test_sticky_error_has_its_suspect_and_its_echoes(lab, index, code, runtime):
         print(ops.wait_for_it(), ops.wait_for_it())
     """
     run = lab.python(source, flags=["--cuda"])
-    [finding] = loud(run)
+    [finding] = run.report.findings
+    assert (finding.caller.symbol, finding.severity) == ("wait_for_it", "error")
     assert run.stdout.split() == ["0", "0", *[str(code)] * 3]
     assert (finding.cuda.code, finding.cuda.kernels, finding.library) == (code, ["scatter(int*, int)"], "libops.so")
     assert (f"{finding.python_stack[0].path}:{finding.python_stack[0].line}", finding.cuda.echoes >= 2) == (

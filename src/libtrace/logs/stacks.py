@@ -17,6 +17,7 @@ _BACKTRACE = re.compile(
 _C10_FRAME = re.compile(
     rf"^frame #(\d+): (?P<symbol>.+?) \+ (?P<offset>{HEX}) \((?P<address>{HEX}) in (?P<module>[^\n]+?)\)", re.MULTILINE
 )
+_CAPTURED_FRAME = re.compile(r"^#(\d+) (?P<symbol>.+?) from (?P<module>/\S+):(?P<offset>\d{1,12})$", re.MULTILINE)
 
 
 def number(text: str | None) -> int | None:
@@ -72,6 +73,12 @@ def cpp_trace(text: str, start: int = 0) -> tuple[str, list[Frame]] | None:
     for name, pattern in (("DGL", _BACKTRACE), ("PyTorch", _C10_FRAME)):
         for run in runs_of(pattern.finditer(text, start))[:1]:
             return name, [_printed_frame(each) for each in run]
+    for run in runs_of(_CAPTURED_FRAME.finditer(text, start))[:1]:  # under TORCH_SHOW_CPP_STACKTRACES
+        symbols = (None if each["symbol"] == "??" else each["symbol"] for each in run)
+        return "PyTorch", [
+            Frame(module=each["module"], symbol=symbol, offset=int(each["offset"]))
+            for each, symbol in zip(run, symbols, strict=True)
+        ]
     return None
 
 

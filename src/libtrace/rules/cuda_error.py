@@ -1,16 +1,20 @@
 """cuda-error: the first CUDA error, told apart from its echoes; and a call after CUDA has shut down."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from libtrace.cuda import ERRORS, FIND_THE_KERNEL, KERNEL_FAULTS, NO_IMAGE, NOT_STARTED, PROBED_FOR, SHUT_DOWN, STICKY
 from libtrace.findings import CudaFacts, Detail, Finding
-from libtrace.model import Process, Run
+from libtrace.model import Location, Process, Run
 from libtrace.model.gpu import CudaFailure
 from libtrace.rules import describe
-from libtrace.rules.kernel_names import kernel_name
+from libtrace.rules.kernel_names import kernel_name, plain_function
 from libtrace.rules.runtime_words import step_at
 
 SUSPECTS_SHOWN = 5
+# The runtime makes these calls too late in every program, and expects that.
+RUNTIME_TEARDOWN = ("cuLibraryUnload", "cuModuleUnload", "cuDevicePrimaryCtxRelease", "cuDevicePrimaryCtxRelease_v2")
+STATIC_RUNTIME = re.compile(r"libcudart_static_|_*cuda[A-Z]|__cudart|__device_stub_")
 QUESTIONS = ("is_available", "device_count", "_cuda_getDeviceCount", "getDeviceCount", "list_physical_devices")
 
 
@@ -25,7 +29,8 @@ def cuda_error(run: Run) -> Iterator[Finding]:
             yield cuda_finding(run, process, sticky)
         elif lesser := _lesser_failure(run, process):
             yield lesser
-        if late := first_failure(process, lambda code: code == SHUT_DOWN):
+        shut_down = (each for each in process.cuda.failures if each.event.code == SHUT_DOWN)
+        if late := next((each for each in shut_down if each.event.call not in RUNTIME_TEARDOWN), None):
             yield _after_shutdown(run, process, late, is_first=sticky is None)
 
 
@@ -100,8 +105,21 @@ def _suspects(failure: CudaFailure) -> Iterator[Detail]:
         )
 
 
+def _caller(run: Run, failure: CudaFailure) -> Location | None:
+    """Past the frames of a runtime that is linked into the caller's library."""
+    first = failure.caller
+    own = (frame for frame in failure.moment.native if first and frame.library is first.library)
+    return next((frame for frame in own if not STATIC_RUNTIME.match(describe.symbol_name(run, frame) or "")), first)
+
+
+def _code_words(run: Run, place: Location) -> str:
+    """A function that launches a kernel may have a page of template arguments."""
+    name = describe.symbol_name(run, place)
+    return f"{plain_function(name)} in {place.library.name}" if name and place.library else describe.code(run, place)
+
+
 def cuda_finding(run: Run, process: Process, failure: CudaFailure) -> Finding:
-    event, moment, caller = failure.event, failure.moment, failure.caller
+    event, moment, caller = failure.event, failure.moment, _caller(run, failure)
     kind, is_sticky = ERRORS.get(event.code), event.code in STICKY
     meaning = kind.meaning if kind else event.words
     message = "CUDA error" + f" {event.code}" * bool(event.code) + f": {meaning}" * bool(meaning)
@@ -125,7 +143,7 @@ def cuda_finding(run: Run, process: Process, failure: CudaFailure) -> Finding:
         "source": event.source,
         "kernel": facts.kernels[0] if facts.kernels and not suspects else None,
         "call": event.call,
-        "from": caller and not describe.is_bridge(caller) and describe.code(run, caller),
+        "from": caller and not describe.is_bridge(caller) and _code_words(run, caller),
     }
     finding.details = [Detail(label, text) for label, text in rows.items() if isinstance(text, str)]
     finding.details += _suspects(failure) if is_sticky else ()

@@ -59,7 +59,10 @@ def reorder(run: Run, later: Copy, earlier: Lifetime) -> str:
     ):
         return f"Import {later.package.name} before {first.package.name}."
     site = earlier.load and describe.short_site(run, earlier.load)
-    return f"Load {owner_name(later)} before {earlier.name}" + (f", which {site} loads." if site else ".")
+    name = later.path if owner_name(later) == earlier.name else owner_name(later)
+    return f"Load {name} before {earlier.path if name == later.path else earlier.name}" + (
+        f", which {site} loads." if site else "."
+    )
 
 
 def add_to_search(run: Run, copy: Copy) -> str:

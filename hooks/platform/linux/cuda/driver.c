@@ -80,7 +80,7 @@ static struct {
   uptr stacks, echoes;
 } errors[CODES_COUNTED];
 static struct {
-  int (*version)(int *), (*device)(int *), (*attribute)(int *, int, int), (*context)(uptr *);
+  int (*version)(int *), (*device)(int *), (*count)(int *), (*attribute)(int *, int, int), (*context)(uptr *);
 } driver;
 /* The last error with a record of its own, until its thread shows that it has gone on. */
 static struct {
@@ -109,11 +109,25 @@ static void record_driver(void) {
   record_end(&record);
 }
 
-static void record_device(Record *record) {
+static bool read_capability(int device, int *major, int *minor) {
   enum { MAJOR = 75, MINOR = 76 };
-  int device = 0, major, minor;
-  if (!driver.device || !driver.attribute || driver.device(&device) != 0) return;
-  if (driver.attribute(&major, MAJOR, device) != 0 || driver.attribute(&minor, MINOR, device) != 0) return;
+  return driver.attribute && driver.attribute(major, MAJOR, device) == 0 && driver.attribute(minor, MINOR, device) == 0;
+}
+
+/* The runtime looks up a kernel before it has a context. The GPU is then known only if all are alike. */
+static bool find_capability(int *major, int *minor) {
+  int device, count, other_major, other_minor;
+  if (driver.device && driver.device(&device) == 0) return read_capability(device, major, minor);
+  if (!driver.count || driver.count(&count) != 0 || !read_capability(0, major, minor)) return false;
+  for (device = 1; device < count; device++)
+    if (!read_capability(device, &other_major, &other_minor) || other_major != *major || other_minor != *minor)
+      return false;
+  return true;
+}
+
+static void record_device(Record *record) {
+  int major, minor;
+  if (!find_capability(&major, &minor)) return;
   record_open(record, "device", '[');
   record_number(record, NULL, major);
   record_number(record, NULL, minor);
@@ -282,6 +296,7 @@ void cuda_probes_install(const Library *library) {
     *find_entry((uptr)original) = (Entry){(uptr)original, name, role_of(name), is_per_thread(name), 0};
     if (text_equals(name, "cuDriverGetVersion")) driver.version = original;
     if (text_equals(name, "cuCtxGetDevice")) driver.device = original;
+    if (text_equals(name, "cuDeviceGetCount")) driver.count = original;
     if (text_equals(name, "cuCtxGetCurrent")) driver.context = original;
     if (text_equals(name, "cuDeviceGetAttribute")) driver.attribute = original;
   }

@@ -1,0 +1,3 @@
+int *passes; /* which the framework never sets up */
+
+int register_pass(void) { return ++*passes; }

@@ -1,0 +1,3 @@
+int support_level(void);
+
+int predict(void) { return support_level(); }

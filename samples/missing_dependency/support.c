@@ -1,0 +1,1 @@
+int support_level(void) { return 2; }
