@@ -280,3 +280,12 @@ def test_file_that_is_no_log_gets_its_name_and_the_cause(lab, crashed, kernel):
 def test_long_words_and_many_repeats():
     finding, _ = explained(("x" * 15000 + "\n") * 50 + written_logs.MEMCHECK * 1000)
     assert (finding.cuda.kernels, finding.cuda.echoes) == (["decode_boxes"], 1999)
+
+
+@pytest.mark.parametrize("odd", ["9" * 5000, r"\ud800"], ids=["endless-number", "half-a-character"])
+def test_odd_text_in_a_frame(lab, odd):
+    log = f'Fatal Python error: Aborted\nStack (most recent call first):\nFile "a{odd}.py", line 1{odd} in f'
+    assert (
+        json.loads(lab.libtrace("explain", "--format", "json", "-", input=log).stdout)["findings"][0]["cause"]
+        == "abort"
+    )

@@ -1,6 +1,7 @@
 """Each sample gives the summary that is stored beside it."""
 
 import os
+import re
 import shutil
 import sys
 
@@ -8,12 +9,17 @@ import pytest
 from lab import ROOT, without_what_varies
 from runtime_files import loud, need
 
-# One with a build.py is for Windows. One with options.txt shows runtimes, whose versions differ between machines.
-SAMPLES = sorted(
-    path.parent.name
-    for path in ROOT.glob("samples/*/train.py")
-    if not (path.with_name("build.py").exists() or path.with_name("options.txt").exists())
+# These give the same summary on any machine. The others show paths or versions, so only their verdicts are compared.
+SAMPLES = (
+    "dangling_key",
+    "plugin_vtable",
+    "stack_overflow",
+    "static_destructor",
+    "thread_in_library",
+    "endless_reloads",
 )
+OTHERS = ("captured_symbol", "crowded_pools", "loader_deadlock", "missing_dependency", "odd_rank", "replaced_file")
+OTHERS += ("stuck_queue", "wrong_copy")
 
 
 def trace_sample(lab, name, path):
@@ -30,6 +36,14 @@ def test_sample(lab, name):
         pytest.skip("install a c++ compiler")
     run = trace_sample(lab, name, os.environ["PATH"])
     assert without_what_varies(run.stderr) == without_what_varies((ROOT / "samples" / name / "summary.txt").read_text())
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_sample_gives_its_verdicts(lab, name):
+    stored = "".join(path.read_text() for path in (ROOT / "samples" / name).glob("*.txt"))
+    found = trace_sample(lab, name, os.environ["PATH"]).report.findings
+    headings = re.findall(r"^(\w+)\[([\w-]+)\]: ([^(\n]*)", stored, re.MULTILINE)
+    assert [(each.severity, each.rule, each.message.partition("(")[0]) for each in found] == headings
 
 
 def test_fork_hang(lab):

@@ -48,3 +48,15 @@ def test_windows_run_of_version_1_1():
     assert (finding.holder.symbol, finding.processes, child.parent) == ("kernel_cache", [child.id], root.id)
     assert [(load.name, load.code) for load in root.failed_loads] == [("cudart64_12.dll", 126)]
     assert (probe.severity, probe.library) == ("note", "cudart64_12.dll")
+
+
+def test_linux_run_of_version_1_1():
+    report = libtrace.analyze(STORED / "1.1-linux.jsonl")
+    failure, fork = report.findings
+    assert (failure.cause, failure.severity, fork.rule) == ("missing-dependency", "error", "fork-after-threads")
+    assert [(each.vendor, each.threads) for each in report.processes[0].runtimes] == [("GNU", 1)]
+
+
+def test_version_1_1_from_the_macos_recorder_on_a_test_double_for_dyld():
+    [finding] = libtrace.analyze(STORED / "1.1-macos-test-double.jsonl").findings
+    assert (finding.library, finding.symbol, finding.holder.symbol) == ("libkernel.dylib", "scale", "saved")

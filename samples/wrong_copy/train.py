@@ -10,7 +10,7 @@ from building import build
 
 def package(name, *flags):
     folder = Path(build("support.c", "-Wl,-soname,libsupport.so", *flags, folder=name)).parent
-    return build("model.c", f"-L{folder}", "-lsupport", "-Wl,-rpath,$ORIGIN", folder=name)
+    return build(f"{name}.c", f"-L{folder}", "-lsupport", "-Wl,-rpath,$ORIGIN", folder=name)
 
 
 early = ctypes.CDLL(package("early", "-DOLD"))

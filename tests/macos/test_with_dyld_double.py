@@ -17,9 +17,11 @@ from .toolchain import mach_o, need_llvm
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the double runs on Linux")
 LIBBLAS = "/System/Library/Frameworks/Accelerate.framework/Frameworks/vecLib.framework/libBLAS.dylib"
 AS_ON_A_MAC = """
-import os, pathlib, libtrace.capture, libtrace.cli
+import os, pathlib, sys, time, libtrace.capture, libtrace.cli
 from libtrace.capture.darwin.backend import DarwinBackend
 libtrace.capture.choose_backend = lambda: DarwinBackend(pathlib.Path(os.environ["DYLD_DOUBLE"]))
+if "attach" in sys.argv:  # on Linux, Frida enters the target once more to free its memory; an exit meanwhile kills it
+    os._exit = lambda status, leave=os._exit: (time.sleep(1), leave(status))
 libtrace.cli.main()
 """
 STALE_POINTER = """

@@ -2,13 +2,14 @@ import sys
 
 import click
 
+from libtrace.cli import completion
 from libtrace.cli.output import style_for, write_document
 from libtrace.cli.progress_bar import progress_bar
 
 
 @click.command()
-@click.argument("good")
-@click.argument("bad")
+@click.argument("good", shell_complete=completion.files)
+@click.argument("bad", shell_complete=completion.files)
 def diff(good: str, bad: str) -> None:
     """Compare the trace of a run that works with that of one that does not; the most telling differences come first.
 

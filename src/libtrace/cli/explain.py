@@ -3,6 +3,7 @@ import sys
 
 import click
 
+from libtrace.cli import completion
 from libtrace.cli.output import style_for, write_document
 from libtrace.cli.progress_bar import progress_bar
 from libtrace.errors import LibtraceError
@@ -35,7 +36,7 @@ def _read(path: str) -> bytes:
 
 
 @click.command()
-@click.argument("log", metavar="LOG|-")
+@click.argument("log", metavar="LOG|-", shell_complete=completion.files)
 @click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def explain(log: str, format_: str) -> None:
     """Diagnose a pasted crash log: a debugger's stack, a CUDA error, or an import that failed."""

@@ -1,12 +1,20 @@
 import click
 
+from libtrace.cli import completion
 from libtrace.cli.output import write_document
 from libtrace.cli.progress_bar import progress_bar
 
 
 @click.command()
-@click.argument("traces", nargs=-1, required=True, metavar="TRACE...")
-@click.option("-o", "--output", metavar="FILE", required=True, help="The timeline's file, or - for stdout.")
+@click.argument("traces", nargs=-1, required=True, metavar="TRACE...", shell_complete=completion.files)
+@click.option(
+    "-o",
+    "--output",
+    shell_complete=completion.files,
+    metavar="FILE",
+    required=True,
+    help="The timeline's file, or - for stdout.",
+)
 def export(traces: tuple[str, ...], output: str) -> None:
     """Write a timeline as Trace Event JSON, for Perfetto."""
     from libtrace.analysis import analyze_paths

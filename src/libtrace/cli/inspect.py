@@ -3,6 +3,7 @@ import sys
 
 import click
 
+from libtrace.cli import completion
 from libtrace.cli.output import style_for, write_document
 from libtrace.cli.progress_bar import progress_bar
 
@@ -21,7 +22,7 @@ def _capabilities(context: click.Context, option: click.Parameter, given: tuple[
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True, metavar="FILE|WHEEL|FOLDER...")
+@click.argument("paths", nargs=-1, required=True, metavar="FILE|WHEEL|FOLDER...", shell_complete=completion.files)
 @click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @click.option(
     "--gpu",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
+from libtrace.cli import completion
 from libtrace.cli.output import style_for, tell, write_stderr
 from libtrace.errors import CannotTrace
 from libtrace.ranks import is_launcher, seat_in
@@ -30,7 +31,13 @@ def _checked_patterns(context: click.Context, option: click.Parameter, patterns:
 
 
 _OPTIONS = (
-    click.option("-o", "--output", metavar="FILE|DIR", help="Where the trace goes. By default, a new file here."),
+    click.option(
+        "-o",
+        "--output",
+        shell_complete=completion.files,
+        metavar="FILE|DIR",
+        help="Where the trace goes. By default, a new file here.",
+    ),
     click.option("--force", is_flag=True, help="Overwrite the file that -o names."),
     click.option(
         "--size-limit",

@@ -3,16 +3,19 @@ from collections.abc import Callable
 
 import click
 
+from libtrace.cli import completion
 from libtrace.cli.output import style_for, write_document
 from libtrace.cli.progress_bar import progress_bar
 
 
 @click.command()
-@click.argument("traces", nargs=-1, required=True, metavar="TRACE...")
+@click.argument("traces", nargs=-1, required=True, metavar="TRACE...", shell_complete=completion.files)
 @click.option(
     "--format", "format_", type=click.Choice(["text", "json", "markdown", "html"]), default="text", show_default=True
 )
-@click.option("-o", "--output", metavar="FILE", help="Write to this file instead of stdout.")
+@click.option(
+    "-o", "--output", shell_complete=completion.files, metavar="FILE", help="Write to this file instead of stdout."
+)
 def report(traces: tuple[str, ...], format_: str, output: str | None) -> None:
     """Print the findings and libraries of traces, or of folders of them."""
     from libtrace.analysis import analyze_paths

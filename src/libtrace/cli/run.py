@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from libtrace.cli import completion
 from libtrace.cli.output import tell
 from libtrace.cli.recording import exit_if_failing, recording_options, summarize, trace_label
 from libtrace.errors import CannotTrace, LibtraceError
@@ -28,7 +29,7 @@ def _checked_timeout(context: click.Context, option: click.Parameter, seconds: f
 )
 @click.option("--blas", is_flag=True, help="Keep the gemm, gemv and syrk calls in flight, to explain a crash in one.")
 @click.option("--cuda", is_flag=True, help="Probe the CUDA driver, to explain the first error that it gives.")
-@click.argument("command", nargs=-1, required=True, metavar="COMMAND...")
+@click.argument("command", nargs=-1, required=True, metavar="COMMAND...", shell_complete=completion.files)
 def run(
     output: str | None,
     force: bool,

@@ -2,13 +2,14 @@ import sys
 
 import click
 
+from libtrace.cli import completion
 from libtrace.cli.output import style_for, tell, write_document
 from libtrace.cli.progress_bar import progress_bar
 
 
 @click.command()
 @click.argument("name")
-@click.argument("trace", required=False)
+@click.argument("trace", required=False, shell_complete=completion.files)
 def why(name: str, trace: str | None) -> None:
     """Say who loaded a library, why this copy, and who unloaded it.
 

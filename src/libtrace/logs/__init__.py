@@ -51,8 +51,10 @@ def _is_over_cuda(abort: Fault, errors: list[CudaError]) -> bool:
 
 def _distinct_faults(faults: list[Fault], errors: list[CudaError], text: str) -> list[Fault]:
     """A debugger and faulthandler tell of the same fault."""
-    for abort in (fault for fault in faults if fault.signal == "SIGABRT"):
-        abort.message = abort.message or uncaught.last_words(text)
+    aborts = [fault for fault in faults if fault.signal == "SIGABRT"]
+    last_words = uncaught.last_words(text) if aborts else None
+    for abort in aborts:
+        abort.message = abort.message or last_words
     faults = [fault for fault in faults if not (fault.signal == "SIGABRT" and _is_over_cuda(fault, errors))]
     if any(fault.signal == "SIGABRT" and fault.format != uncaught.FORMAT for fault in faults):
         faults = [fault for fault in faults if fault.format != uncaught.FORMAT]

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 SHORTEST_WRAP, USUAL_WIDTHS = 38, (72, 80, 100, 120, 132)
 LONGEST_LINE = 20_000
 _COLOUR = re.compile(r"(?:\x1b|\^\[|\\u001b|\\x1b|\\033|\u241b)\[[\d;?]*[A-Za-z]")
+_ENDLESS_NUMBER = re.compile(r"(\d{40})\d+")  # Python refuses to convert one
 _ESCAPE = re.compile(r'\\(?:u([0-9a-fA-F]{4})|(["\\/nrt]))')
 _BREAKING_TAG = re.compile(r"<br ?/?>|</?(?:p|pre|div|li|blockquote)(?: [^<>]*)?>", re.IGNORECASE)
 _INLINE_TAG = re.compile(r"</?(?:code|span|a|b|em|strong|font)(?: [\w-]+=[^<>]*)?>", re.IGNORECASE)
@@ -96,8 +97,9 @@ def _uncut(lines: list[str]) -> list[str]:
 
 def readings(text: str) -> Iterator[str]:
     """Each way in which it may be meant, the likeliest first. Every line is stripped."""
-    text = _COLOUR.sub("", text)
+    text = _ENDLESS_NUMBER.sub(r"\1", _COLOUR.sub("", text))
     unescaped = "\n".join(map(_unescaped, text.splitlines()))
+    unescaped = unescaped.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # JSON escapes half characters
     for each in dict.fromkeys([unescaped, text]):
         lines = _without_prefixes(_without_markup(each))
         for reading in (*_uncut(lines), "\n".join(lines), _unwrapped(lines, ""), _unwrapped(lines, " ")):

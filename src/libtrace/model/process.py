@@ -257,7 +257,7 @@ class Process:
     @staticmethod
     def _being_handled(event: events.StackEvent, earlier: list[Crash]) -> Crash | None:
         """The first of a chain of faults, each of which interrupted code that is still on the next one's stack."""
-        found, stopped = None, {event.native[depth] for depth in event.interrupted if depth < len(event.native)}
+        found, stopped = None, {event.native[depth] for depth in event.interrupted if 0 <= depth < len(event.native)}
         for crash in reversed(earlier):
             if crash.fault.tid != event.tid:
                 continue
