@@ -6,6 +6,7 @@ It needs torch, and for the comparison strace and gdb. Exits 1 if a median misse
 
 import argparse
 import functools
+import random
 import statistics
 import subprocess
 import sys
@@ -72,8 +73,11 @@ def step_by_step(commands):
     """Each program's time is that of its start, its steps and its end."""
     programs = [SteppedProgram(command) for command in commands]
     turns = [SteppedProgram.start, *[SteppedProgram.step] * TRAINING_STEPS, SteppedProgram.finish]
-    times = [[seconds(functools.partial(turn, program)) for program in programs] for turn in turns]
-    return [sum(column) for column in zip(*times, strict=True)]
+    times, chance = dict.fromkeys(programs, 0), random.Random(0)
+    for turn in turns:
+        for program in chance.sample(programs, len(programs)):  # one finds the caches as the last has left them
+            times[program] += seconds(functools.partial(turn, program))
+    return list(times.values())
 
 
 # name: source, the source that it is measured against, method, rounds, target
@@ -85,15 +89,15 @@ WORK = {
 
 
 def measure(source, baseline, method, rounds, others):
-    """Each tool's seconds in each round. Who goes first changes from round to round."""
+    """Each tool's seconds in each round. The order changes from round to round."""
     with tempfile.TemporaryDirectory() as folder:
         tools = {"libtrace": [sys.executable, "-m", "libtrace", "run", "-o", "{}"], **others}
         commands = {"baseline": [sys.executable, "-c", baseline]}
         for name, words in tools.items():
             commands[name] = [*(word.format(folder) for word in words), sys.executable, "-c", source]
-        names, times = list(commands), {name: [] for name in commands}
+        names, times, chance = list(commands), {name: [] for name in commands}, random.Random(0)
         for _ in range(rounds):
-            names = [*names[1:], names[0]]
+            chance.shuffle(names)
             for name, taken in zip(names, method([commands[name] for name in names]), strict=True):
                 times[name].append(taken)
         if any(

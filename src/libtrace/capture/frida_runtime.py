@@ -1,8 +1,12 @@
 """Imports Frida, and keeps it from looking for phones. Import this late: Frida takes a while to load."""
 
+import contextlib
+import importlib
 import os
 import socket
 import sys
+import types
+from collections.abc import Iterator
 
 # On first use Frida connects to adb, usbmuxd and the system D-Bus.
 if sys.platform == "win32":
@@ -20,6 +24,26 @@ else:
 # It would also leave a pairing identity for them in ~/.config/frida.
 os.environ["XDG_CONFIG_HOME"] = _NOWHERE
 
-import frida
+
+@contextlib.contextmanager
+def _imported_at_first_use(name: str) -> Iterator[None]:
+    def look_up(attribute: str) -> object:
+        if sys.modules.get(name) is stand_in:
+            raise AttributeError(attribute)
+        return getattr(importlib.import_module(name), attribute)
+
+    stand_in = types.ModuleType(name)
+    vars(stand_in)["__getattr__"] = look_up
+    is_deferred = sys.modules.setdefault(name, stand_in) is stand_in
+    try:
+        yield
+    finally:
+        if is_deferred:
+            del sys.modules[name]
+
+
+# It is half of Frida's import, which the program waits for, and only Frida's async interface needs it.
+with _imported_at_first_use("asyncio"):
+    import frida
 
 __all__ = ["frida"]

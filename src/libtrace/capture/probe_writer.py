@@ -5,6 +5,7 @@ would die with libtrace; and its agent would leave threads and open files in the
 """
 
 import contextlib
+import importlib
 import threading
 from typing import Any
 
@@ -37,7 +38,9 @@ class ProbeWriter:
             return self._agent
 
     def load_meanwhile(self) -> None:
-        """Frida's start is the longest step before a program runs, and leaves the GIL to the others."""
+        """Frida's start leaves the GIL to the others, so the caller's further imports overlap with it."""
+        with contextlib.suppress(Exception):  # `write` tells
+            importlib.import_module("libtrace.capture.frida_runtime")
 
         def load() -> None:
             with contextlib.suppress(CannotTrace):  # `write` tells
