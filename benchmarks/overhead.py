@@ -83,7 +83,7 @@ def step_by_step(commands):
 # name: source, the source that it is measured against, method, rounds, target
 WORK = {
     "start": ("pass", "import frida", one_after_the_other, 21, 3.0),
-    "import-torch": ("import torch", "import torch", one_after_the_other, 21, 1.2),
+    "import-torch": ("import torch", "import torch", one_after_the_other, 41, 1.2),
     "training-loop": (TRAINING_LOOP, TRAINING_LOOP, step_by_step, 1, 1.02),
 }
 

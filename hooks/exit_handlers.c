@@ -6,14 +6,14 @@ static struct {
   ExitHandler *slots;
   uptr capacity;
   volatile uptr first_free, limit;
-  u64 last_python_stack;
+  u64 last_context;
 } exit_handlers;
 
 /* A later start must give the same slots: handlers are still registered through them. */
 void exit_handlers_start(ExitHandler *slots, uptr capacity) {
   exit_handlers.slots = slots;
   exit_handlers.capacity = capacity;
-  exit_handlers.last_python_stack = 0;
+  exit_handlers.last_context = 0;
 }
 
 static ExitHandler *take_handler_slot(uptr function, uptr argument, const char *kind) {
@@ -62,6 +62,18 @@ void exit_handlers_record_pending(void) {
   }
 }
 
+/*
+ * One import can register thousands, all from the same line. The innermost frame is alike for any two imports, so a
+ * new library, or another that starts to register, also counts as a change.
+ */
+static bool has_same_python_stack(Library *registrant) {
+  u64 stack = python_stack_fingerprint(), context = (stack * 31 + libraries.insertions) * 31 + platform_thread();
+  bool is_same = stack && context == exit_handlers.last_context && registrant && registrant->handler_context == context;
+  exit_handlers.last_context = context;
+  if (registrant) registrant->handler_context = context;
+  return is_same;
+}
+
 /* Returns NULL if the handler is to be registered as it is. */
 ExitHandler *exit_handler_register(uptr function, uptr argument, const char *kind, uptr caller) {
   Record record;
@@ -69,11 +81,8 @@ ExitHandler *exit_handler_register(uptr function, uptr argument, const char *kin
   if (!handler || !record_begin(&record, "handler")) return handler;
   describe_handler(&record, handler);
   record_caller(&record, caller);
-  /* One import can register thousands, all from the same line. */
-  u64 stack = python_stack_fingerprint(), context = (stack * 31 + (uptr)library_at(caller)) ^ platform_thread();
-  if (stack && context == exit_handlers.last_python_stack) record_flag(&record, "same_python", true);
+  if (has_same_python_stack(library_at(caller))) record_flag(&record, "same_python", true);
   else record_python_stack(&record);
-  exit_handlers.last_python_stack = context;
   record_end(&record);
   platform_mark_change(record.time);
   return handler;

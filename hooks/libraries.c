@@ -31,6 +31,7 @@ Library *library_insert(const Library *found, const struct LoaderEntry *map) {
   if (library == libraries.slots + LIBRARY_CAPACITY) return NULL;
   bytes_copy(library, found, sizeof *found);
   library->map = map;
+  libraries.insertions++;
   if (library == libraries.slots + libraries.count) libraries.count++;
   return library;
 }

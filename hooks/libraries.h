@@ -11,11 +11,12 @@ typedef struct {
   const struct LoaderEntry *map; /* the system's own account of it; NULL in a free slot */
   uptr start, end, headers_end, dynamic, unwind_table;
   u64 file, last_seen;
-  bool recorded;   /* its map record is written, and no unmap record yet */
-  bool finalized;  /* its destructors have run, for an unload */
-  bool can_unload; /* false where it is known to stay */
-  bool is_trusted; /* its variables keep dead pointers by design, so the audit leaves them out */
-  bool is_watched; /* it has an export that the host asked about */
+  u64 handler_context; /* in which it last registered an exit handler */
+  bool recorded;       /* its map record is written, and no unmap record yet */
+  bool finalized;      /* its destructors have run, for an unload */
+  bool can_unload;     /* false where it is known to stay */
+  bool is_trusted;     /* its variables keep dead pointers by design, so the audit leaves them out */
+  bool is_watched;     /* it has an export that the host asked about */
   bool awaits_pin, is_gone, has_call_probes;
   AuditNeed audit_need;
 } Library;
@@ -25,6 +26,7 @@ typedef struct {
   Library *slots;
   volatile int count;
   int cursor;
+  u64 insertions;
 } LibraryTable;
 extern LibraryTable libraries;
 

@@ -112,6 +112,27 @@ def test_each_kind_of_handler_is_recorded_and_runs_as_it_would(lab):
     ]
 
 
+def test_loads_that_register_through_one_helper_keep_their_own_lines(lab):
+    helper = lab.library(
+        "helper", "#include <stdlib.h>\nint count; void enrol(void (*f)(void)) { atexit(f); count++; }"
+    )
+    client = """
+        void enrol(void (*)(void));
+        static void tidy(void) {}
+        __attribute__((constructor)) static void start(void) { enrol(tidy); enrol(tidy); }
+    """
+    for name in ("first", "second"):
+        lab.library(name, client, helper)
+    run = lab.python_same_as_untraced("""
+        load("./libfirst.so")  # first
+        load("./libsecond.so")  # second
+    """)
+    ours = [group for group in run.root.exit_handlers if group.registered_by == "libhelper.so"]
+    assert [(group.library, group.site, group.count) for group in ours] == [
+        (f"lib{name}.so", lab.site(name), 2) for name in ("first", "second")
+    ]
+
+
 @pytest.mark.parametrize(
     ("function", "symbol", "phase"),
     [("use_on_exit", "with_status", "exit-handlers"), ("use_python", "second_for_python", "python-finalized")],

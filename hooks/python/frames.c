@@ -6,6 +6,16 @@
 #define LONGEST_STRING 1024
 #define FRAME_HEAD_WORDS 14
 #define CODE_HEAD_WORDS 24
+#define PLUMBING_REMEMBERED 16
+#define WINDOW_SIZE 2048 /* it divides a page, so a window can be read wherever its last frame can */
+#define WINDOW_IN_SCRATCH (4 * LONGEST_STRING + 8)
+
+/* What one walk remembers. A checked read is a system call, and an import's stack has hundreds of frames. */
+typedef struct {
+  uptr window_start, last_in_window;
+  uptr plumbing_code[PLUMBING_REMEMBERED];
+  int plumbing_count;
+} FrameWalk;
 
 uptr python_thread(void) { return python_started() ? python.this_thread() : 0; }
 
@@ -56,20 +66,35 @@ static bool is_plumbing(const char *path) {
          text_equals(path, "<shim>") || text_equals(path, "__init__");
 }
 
-/* `plumbing` remembers the path of such frames, which are most of an import's stack. */
-static bool record_frame(Record *record, const uptr *frame, uptr code, uptr path, uptr plumbing[2]) {
-  if (path == plumbing[0] || path == plumbing[1]) return false;
-  int width = 1, length = read_string(record, path, &width);
+static bool is_known_plumbing(const FrameWalk *walk, uptr code) {
+  for (int index = 0; index < walk->plumbing_count; index++)
+    if (walk->plumbing_code[index] == code) return true;
+  return false;
+}
+
+/* From 3.11, a frame lies just above its caller's, so what is below it is read along. */
+static bool read_frame(Record *record, FrameWalk *walk, uptr address, uptr *frame, uptr size) {
+  u8 *window = record->scratch + WINDOW_IN_SCRATCH;
+  if (address < walk->window_start || address > walk->last_in_window) {
+    walk->window_start = address - address % WINDOW_SIZE;
+    walk->last_in_window = address;
+    if (!platform_read(walk->window_start, window, address % WINDOW_SIZE + size)) return false;
+  }
+  bytes_copy(frame, window + (address - walk->window_start), size);
+  return true;
+}
+
+static bool record_frame(Record *record, FrameWalk *walk, const uptr *frame, uptr code, const uptr *code_head) {
+  int width = 1, length = read_string(record, code_head[python.layout->code_path / 8], &width);
   if (length < 0) return false;
   if (is_plumbing((const char *)record->scratch)) {
-    plumbing[1] = plumbing[0];
-    plumbing[0] = path;
+    if (walk->plumbing_count < PLUMBING_REMEMBERED) walk->plumbing_code[walk->plumbing_count++] = code;
     return false;
   }
   record_open(record, NULL, '[');
   record_scratch_string(record, length, width);
-  record_signed(record, NULL, python_line(record, code, instruction_offset(frame, code)));
-  length = read_string(record, read_pointer(code + python.layout->code_name), &width);
+  record_signed(record, NULL, python_line(record, code_head, instruction_offset(frame, code)));
+  length = read_string(record, code_head[python.layout->code_name / 8], &width);
   record_scratch_string(record, length, width);
   record_close(record, ']');
   return true;
@@ -77,20 +102,22 @@ static bool record_frame(Record *record, const uptr *frame, uptr code, uptr path
 
 /* Adds "python": [[path, line, function], ...], innermost first, unless the thread runs no Python. */
 void record_python_stack_of(Record *record, uptr thread) {
-  uptr frame[FRAME_HEAD_WORDS], code_head[CODE_HEAD_WORDS], plumbing[2] = {0, 0}, address = innermost_frame(thread);
+  uptr frame[FRAME_HEAD_WORDS], code_head[CODE_HEAD_WORDS], address = innermost_frame(thread);
   int recorded = 0, with_code = 0, walked = 0;
   if (!address) return;
+  FrameWalk walk;
+  walk.window_start = walk.last_in_window = walk.plumbing_count = 0;
   const PythonLayout *layout = python.layout;
   uptr head_size = (layout->frame_bytecode_copy < 0 ? layout->frame_instruction : layout->frame_bytecode_copy) + 8;
   record_open(record, "python", '[');
   for (; address && walked < FRAMES_WALKED && recorded < FRAMES_RECORDED && record_has_room(record); walked++) {
-    if (!platform_read(address, frame, head_size)) break;
+    if (!read_frame(record, &walk, address, frame, head_size)) break;
     uptr code = frame[layout->frame_code / 8] & ~(uptr)3; /* 3.14 tags the low bits */
     /* From 3.13, a frame that marks a call from C has None for its code. */
-    if (platform_read(code, code_head, layout->code_path + 8) &&
+    if (!is_known_plumbing(&walk, code) && platform_read(code, code_head, layout->code_line_table + 8) &&
         code_head[python.header_size / 8 - 1] == python.code_type) {
       with_code++;
-      recorded += record_frame(record, frame, code, code_head[layout->code_path / 8], plumbing);
+      recorded += record_frame(record, &walk, frame, code, code_head);
     }
     address = frame[layout->frame_previous / 8];
   }

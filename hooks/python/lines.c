@@ -67,14 +67,14 @@ static int line_3_11(LineTable *table, int line, i64 offset) {
   return line;
 }
 
-int python_line(Record *record, uptr code, i64 instruction_offset) {
+/* `code_head` is a copy of the code object, up to and with its line table's address. */
+int python_line(Record *record, const uptr *code_head, i64 instruction_offset) {
   const PythonLayout *layout = python.layout;
   int first_line;
-  uptr bytes, size;
-  if (!platform_read(code + layout->code_first_line, &first_line, sizeof first_line)) return 0;
+  uptr bytes = code_head[layout->code_line_table / 8], size;
+  bytes_copy(&first_line, (const u8 *)code_head + layout->code_first_line, sizeof first_line);
   if (instruction_offset < 0) return first_line;
-  if (!platform_read(code + layout->code_line_table, &bytes, 8) || !platform_read(bytes + python.header_size, &size, 8))
-    return 0;
+  if (!platform_read(bytes + python.header_size, &size, 8)) return 0;
   uptr data = bytes + python.header_size + BYTES_DATA_AFTER_HEADER;
   LineTable table = {data, data + size, record->scratch, 0, 0};
   if (layout->line_format == LINES_3_8) return line_3_8(&table, first_line, instruction_offset);

@@ -32,6 +32,6 @@ extern Python python;
 const PythonLayout *python_layout(int minor, bool free_threaded);
 bool python_started(void);
 void python_record_unreadable(void);
-int python_line(Record *record, uptr code, i64 instruction_offset);
+int python_line(Record *record, const uptr *code_head, i64 instruction_offset);
 
 #endif

@@ -67,8 +67,8 @@ class Constants:
     def _export(self, wanted: bytes) -> int | None:
         if not (table := self._elf and self._elf.get_section_by_name(".dynsym")):
             return None
-        names, symbols = table.stringtable.data(), SYMBOL.iter_unpack(table.data())
-        return next((start for name, _, _, _, start, _ in symbols if names.startswith(wanted, name)), None)
+        places = {found.start() for found in re.finditer(re.escape(wanted), table.stringtable.data())}
+        return next((start for name, _, _, _, start, _ in SYMBOL.iter_unpack(table.data()) if name in places), None)
 
     def mkl_release(self) -> str | None:
         """Such as 2024.2, which MKL has only as numbers."""

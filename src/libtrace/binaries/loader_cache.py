@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import struct
 
 from libtrace.binaries.symbols import c_string
@@ -16,7 +15,8 @@ def cached_paths(content: bytes, name: str) -> list[str]:
     found = []
     with contextlib.suppress(ValueError, struct.error):
         cache = content[content.index(b"glibc-ld.so.cache1.1") :]
-        for text in re.finditer(re.escape(os.fsencode(name)) + b"\0", cache):
-            if (at := cache.find(struct.pack("<2I", FOR_X86_64, text.start()))) >= 0:
+        wanted, text = os.fsencode(name) + b"\0", -1
+        while (text := cache.find(wanted, text + 1)) >= 0:
+            if (at := cache.find(struct.pack("<2I", FOR_X86_64, text))) >= 0:
                 found.append(c_string(cache, struct.unpack_from("<I", cache, at + 8)[0]))
     return found

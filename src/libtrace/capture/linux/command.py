@@ -1,7 +1,6 @@
 """The command's own process: started as a shell would start it."""
 
 import contextlib
-import ctypes
 import os
 import resource
 import signal
@@ -53,6 +52,8 @@ class Command:
 def exit_with(status: int) -> NoReturn:
     """End at once, by the same signal if there was one. Frida's own shutdown is slow, and has nothing to tidy."""
     if status < 0:
+        import ctypes
+
         # A core of libtrace's own would replace the program's. The limit alone does not stop a piped one.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         libc = ctypes.CDLL(None)

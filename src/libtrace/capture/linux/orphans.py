@@ -1,7 +1,6 @@
 """Keeps the orphans of a run within reach of --timeout."""
 
 import contextlib
-import ctypes
 import os
 from collections.abc import Collection
 
@@ -10,6 +9,8 @@ PR_SET_CHILD_SUBREAPER = 36
 
 def adopt_orphans() -> None:
     """A process whose parent has ended then stays among libtrace's descendants."""
+    import ctypes
+
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 

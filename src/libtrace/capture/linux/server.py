@@ -8,7 +8,6 @@ import socket
 import struct
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from libtrace import events
@@ -35,6 +34,8 @@ class Server:
     def __init__(
         self, listener: socket.socket, ticket: Ticket, trace: TraceFile, files: FileSink, admission: "Admission"
     ) -> None:
+        from concurrent.futures import ThreadPoolExecutor  # by now this overlaps with the start of Frida
+
         self._listener, self._ticket, self._trace, self._files = listener, ticket, trace, files
         self._admission = admission
         # The command has its own limit by now; this process holds a descriptor for every library.
