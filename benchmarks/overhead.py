@@ -6,6 +6,7 @@ It needs torch, and for the comparison strace and gdb. Exits 1 if a median misse
 
 import argparse
 import functools
+import os
 import random
 import statistics
 import subprocess
@@ -28,6 +29,8 @@ for _ in sys.stdin:
     print("ready", flush=True)
 """
 TRAINING_STEPS = 2000
+# Left alone, glibc returns memory at a rate that differs fourfold between identical processes: 10% of a step.
+STEADY_MALLOC = {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
 OTHER_TOOLS = {
     "LD_DEBUG": ["env", "LD_DEBUG=files", "LD_DEBUG_OUTPUT={}/loader"],
     "strace": ["strace", "-f", "-o", "{}/calls"],
@@ -52,8 +55,8 @@ class SteppedProgram:
         self.command = command
 
     def start(self):
-        pipe = subprocess.PIPE
-        self.process = subprocess.Popen(self.command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        pipe, env = subprocess.PIPE, os.environ | STEADY_MALLOC
+        self.process = subprocess.Popen(self.command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=env)
         self.await_step()
 
     def await_step(self):
@@ -84,7 +87,7 @@ def step_by_step(commands):
 WORK = {
     "start": ("pass", "import frida", one_after_the_other, 21, 3.0),
     "import-torch": ("import torch", "import torch", one_after_the_other, 41, 1.2),
-    "training-loop": (TRAINING_LOOP, TRAINING_LOOP, step_by_step, 1, 1.02),
+    "training-loop": (TRAINING_LOOP, TRAINING_LOOP, step_by_step, 3, 1.02),
 }
 
 
@@ -121,7 +124,8 @@ def main():
         for tool, own in times.items():
             ratios = [taken / plain for taken, plain in zip(own, baseline, strict=True)]
             ratio = statistics.median(ratios)
-            print(f"  {tool:9} {statistics.median(own):7.3f} s  {ratio:.3f} ({min(ratios):.2f} to {max(ratios):.2f})")
+            spread = f"{min(ratios):.3f} to {max(ratios):.3f}"
+            print(f"  {tool:9} {statistics.median(own):7.3f} s  {ratio:.3f} ({spread})")
             missed |= tool == "libtrace" and ratio > target
     return missed
 
