@@ -21,7 +21,7 @@ def _checked_duration(context: click.Context, option: click.Parameter, seconds: 
     metavar="SECONDS",
     type=float,
     callback=_checked_duration,
-    help="Leave this long after recording has started. By default, stay until the process ends or Ctrl-C.",
+    help="Stop after recording for this long. By default, record until the process ends or you press Ctrl-C.",
 )
 @recording_options
 @click.argument("pid", type=click.IntRange(min=1))
@@ -38,9 +38,15 @@ def attach(
     keep_loaded: tuple[str, ...],
     pid: int,
 ) -> None:
-    """Trace a running process and its children; print a summary on stderr.
+    """Trace a process that is already running.
 
-    The process runs on when libtrace leaves. libtrace exits 0, whatever became of the process.
+    \b
+    Example:
+      libtrace attach 4312 --duration 60
+
+    libtrace traces the process PID and its children, saves the trace in a file, and prints a summary on stderr. The
+    process keeps running when libtrace stops. Unless you give --fail-on, libtrace then exits with 0, even if the
+    process has crashed.
     """
     from libtrace.cli.live import LiveView
     from libtrace.cli.own_process import own_process

@@ -3,6 +3,7 @@ import sys
 import click
 
 from libtrace.cli import completion
+from libtrace.cli.format_option import format_option
 from libtrace.cli.gpu_option import gpu_option
 from libtrace.cli.output import style_for, write_document
 from libtrace.cli.progress_bar import progress_bar
@@ -14,21 +15,31 @@ from libtrace.cli.progress_bar import progress_bar
     "--python",
     metavar="PATH",
     shell_complete=completion.files,
-    help="The environment's Python. By default that of the active one, or else the python on PATH.",
+    help="Name the environment by its Python or its folder. The default is the active environment, or else "
+    "the python on PATH.",
 )
 @gpu_option
-@click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@format_option
 @click.option(
     "--fail-on",
     type=click.Choice(["error", "warning", "note"]),
     default="error",
     show_default=True,
-    help="Exit 1 if there is a finding at least this severe.",
+    help="Exit with 1 if libtrace finds a problem that is at least this severe.",
 )
 def check(
     packages: tuple[str, ...], python: str | None, gpus: list[tuple[int, int]], format_: str, fail_on: str
 ) -> None:
-    """Find the packages that cannot load or do not fit together, without importing any."""
+    """Find installed packages that cannot load or that clash.
+
+    \b
+    Examples:
+      libtrace check
+      libtrace check --python .venv torch torchvision
+
+    libtrace reads the packages' native libraries, and imports none of them. It checks the whole environment, unless you
+    name some packages.
+    """
     from libtrace.findings import SEVERITIES
     from libtrace.inspection.check import check_environment
     from libtrace.render.check import render_check

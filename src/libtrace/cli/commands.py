@@ -38,11 +38,25 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="libtrace")
-@click.option("--debug", is_flag=True, help="Log on stderr what libtrace itself does, and each error that it survives.")
+@click.option(
+    "--debug",
+    is_flag=True,
+    help="Log on stderr what libtrace itself does, for a report of a bug in libtrace. Put it before the command.",
+)
 def main(debug: bool) -> None:
-    """Trace native-library loads and unloads, and explain the crashes that they cause.
+    """Explain crashes, hangs and import errors that come from native libraries.
 
-    Start with: libtrace run python train.py
+    A native library is compiled code, such as the .so files inside PyTorch or NumPy. libtrace records each one that a
+    program loads and unloads, in a file called a trace. It then reports the problems that it finds.
+
+    \b
+    Examples:
+      libtrace run python train.py   explain a crash or an ImportError
+      libtrace stacks 4312           see where a stuck job is waiting
+      libtrace check                 find the packages that cannot load
+      libtrace explain crash.log     diagnose a failure from its log
+
+    `libtrace COMMAND --help` describes a command.
     """
     hide_unraisable_memory_errors()
     if debug:

@@ -11,9 +11,14 @@ from libtrace.cli.progress_bar import progress_bar
 @click.argument("good", shell_complete=completion.files)
 @click.argument("bad", shell_complete=completion.files)
 def diff(good: str, bad: str) -> None:
-    """Compare the trace of a run that works with that of one that does not; the most telling differences come first.
+    """Compare a run that works with a run that fails.
 
-    A folder stands for the newest trace in it.
+    \b
+    Example:
+      libtrace diff good.jsonl bad.jsonl
+
+    GOOD and BAD are traces that `run` or `attach` saved. A folder stands for the newest trace in it. libtrace lists how
+    their libraries, versions and environment variables differ, with the most telling differences first.
     """
     from libtrace.analysis import analyze_runs, load_run
     from libtrace.queries.diff import Side, differences

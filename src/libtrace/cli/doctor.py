@@ -34,9 +34,10 @@ def _print_rows(rows: dict[str, str]) -> None:
 @click.command()
 @click.pass_context
 def doctor(context: click.Context) -> None:
-    """Try a real run and a real attach on this machine; say what is in the way, and how to fix it.
+    """Check that libtrace can trace on this machine.
 
-    Exits 1 if either is blocked.
+    libtrace prints its versions, and then tries `run` and `attach` on small programs. If either is blocked, it says why
+    and how to fix that, and exits with 1.
     """
     import platform
 

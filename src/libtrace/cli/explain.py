@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 import click
 
 from libtrace.cli import completion
+from libtrace.cli.format_option import format_option
 from libtrace.cli.output import style_for, write_document
 from libtrace.cli.progress_bar import progress_bar
 from libtrace.errors import LibtraceError
@@ -66,9 +67,18 @@ def _of_dump(name: str, dump: "Dump", is_json: bool) -> str:
 
 @click.command()
 @click.argument("log", metavar="LOG|CORE|MINIDUMP|-", shell_complete=completion.files)
-@click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@format_option
 def explain(log: str, format_: str) -> None:
-    """Diagnose a failure that was not traced, from a pasted log, a core file or a Windows minidump."""
+    """Diagnose a failure from its log or its core file.
+
+    \b
+    Examples:
+      libtrace explain crash.log
+      libtrace explain core
+
+    Use this for a program that was not traced. Give the text that it or a debugger printed, a Linux core file, or a
+    Windows minidump. Give - to read from stdin.
+    """
     from libtrace.knowledge.paths import readable
 
     with progress_bar("Reading"):

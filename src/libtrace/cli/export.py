@@ -13,10 +13,17 @@ from libtrace.cli.progress_bar import progress_bar
     shell_complete=completion.files,
     metavar="FILE",
     required=True,
-    help="The timeline's file, or - for stdout.",
+    help="Write the timeline to this file. Give - for stdout.",
 )
 def export(traces: tuple[str, ...], output: str) -> None:
-    """Write a timeline as Trace Event JSON, for Perfetto."""
+    """Write a trace's timeline for the Perfetto viewer.
+
+    \b
+    Example:
+      libtrace export libtrace-train-4312.jsonl -o timeline.json
+
+    TRACE is a file that `run` or `attach` saved, or a folder of such files. The timeline is in Trace Event JSON format.
+    """
     from libtrace.analysis import analyze_paths
     from libtrace.render.timeline import timeline_pieces
 

@@ -18,5 +18,6 @@ gpu_option = click.option(
     metavar="X.Y",
     multiple=True,
     callback=_capabilities,
-    help="Check the kernels against this compute capability; may be repeated. By default, this machine's GPUs.",
+    help="Check that CUDA kernels can run on a GPU of this compute capability, such as 8.6. You may repeat the "
+    "option. The default is this machine's GPUs.",
 )

@@ -3,6 +3,7 @@ import sys
 import click
 
 from libtrace.cli import completion
+from libtrace.cli.format_option import format_option
 from libtrace.cli.gpu_option import gpu_option
 from libtrace.cli.output import style_for, write_document
 from libtrace.cli.progress_bar import progress_bar
@@ -16,7 +17,7 @@ def _checked_limit(context: click.Context, option: click.Parameter, limit: float
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, metavar="FILE|WHEEL|FOLDER...", shell_complete=completion.files)
-@click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@format_option
 @gpu_option
 @click.option(
     "--unpack-limit",
@@ -25,12 +26,18 @@ def _checked_limit(context: click.Context, option: click.Parameter, limit: float
     default=8,
     show_default=True,
     callback=_checked_limit,
-    help="Refuse a wheel that unpacks to more than this.",
+    help="Refuse a wheel that would unpack to more than this size.",
 )
 def inspect(paths: tuple[str, ...], format_: str, gpus: list[tuple[int, int]], unpack_limit: float) -> None:
-    """Read ELF, PE and Mach-O libraries without running them: their needs, BLAS, OpenMP and GPU targets.
+    """Describe libraries and wheels without running them.
 
-    Given several, it says which runtimes would meet in one process.
+    \b
+    Example:
+      libtrace inspect numpy-*.whl torch-*.whl
+
+    libtrace shows what each library needs, which BLAS and OpenMP it uses, and which GPUs it supports. It reads the
+    libraries of Linux (ELF), Windows (PE) and macOS (Mach-O) on any system. If you give several arguments, it also says
+    which copies of BLAS or OpenMP would meet in one process.
     """
     from libtrace.inspection import inspect_paths
     from libtrace.render.inspection import render_inspection

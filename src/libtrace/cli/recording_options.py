@@ -28,46 +28,52 @@ _OPTIONS = (
         "--output",
         shell_complete=completion.files,
         metavar="FILE|DIR",
-        help="Where the trace goes. By default, a new file here.",
+        help="Write the trace to this file, or into this folder. The default is a new file in the current folder.",
     ),
-    click.option("--force", is_flag=True, help="Overwrite the file that -o names."),
+    click.option("--force", is_flag=True, help="Overwrite the file that -o names, if it exists."),
     click.option(
         "--size-limit",
         metavar="MIB",
         type=click.IntRange(1, 2**30),
         default=1024,
         show_default=True,
-        help="Past this size, record only failures, in up to 32 MiB more. The program goes on.",
+        help="Once the trace has this size, record only failures, in at most 32 MiB more. The program goes on.",
     ),
-    click.option("-q", "--quiet", is_flag=True, help="Print no summary."),
+    click.option("-q", "--quiet", is_flag=True, help="Do not print the summary."),
     click.option(
         "--children",
         type=click.Choice([each.value for each in Children]),
         default=Children.PYTHON.value,
         show_default=True,
-        help="Which of the programs that it starts are traced. Forks are, unless this is none.",
+        help="Choose which child processes to trace. 'python' traces forks and other Python programs, and 'all' "
+        "also traces tools such as sh and gcc.",
     ),
     click.option(
         "--fail-on",
         type=click.Choice(["error", "warning", "note"]),
-        help="Exit 1, in place of 0, if there is a finding at least this severe.",
+        help="Exit with 1 instead of 0 if libtrace finds a problem that is at least this severe. Use it in CI.",
     ),
     click.option(
         "--audit",
         type=click.Choice([each.value for each in AuditDepth]),
         default=AuditDepth.BASIC.value,
         show_default=True,
-        help="Where stale pointers are looked for. deep adds the heap, thread-local variables and Python's objects.",
+        help="Choose where to search for pointers into an unloaded library. 'basic' searches global variables, "
+        "callbacks and threads. 'deep' adds the heap, thread-local variables and Python's objects, and is slower.",
     ),
     click.option(
-        "--quarantine", is_flag=True, help="Never reuse an unloaded library's addresses, so stale uses fault."
+        "--quarantine",
+        is_flag=True,
+        help="Keep an unloaded library's addresses from being reused, so that any later use of it crashes at once. "
+        "Try this for a crash that comes and goes.",
     ),
     click.option(
         "--keep-loaded",
         metavar="NAME",
         multiple=True,
         callback=_checked_patterns,
-        help="Never unload libraries of this name. Takes globs; may be repeated.",
+        help="Never unload the libraries with this name, to test or avoid a crash after an unload. NAME may have "
+        "wildcards, and you may repeat the option.",
     ),
 )
 

@@ -11,13 +11,27 @@ from libtrace.cli.progress_bar import progress_bar
 @click.command()
 @click.argument("traces", nargs=-1, required=True, metavar="TRACE...", shell_complete=completion.files)
 @click.option(
-    "--format", "format_", type=click.Choice(["text", "json", "markdown", "html"]), default="text", show_default=True
+    "--format",
+    "format_",
+    type=click.Choice(["text", "json", "markdown", "html"]),
+    default="text",
+    show_default=True,
+    help="Use markdown for a bug tracker, html for a page with a timeline, and json for a script.",
 )
 @click.option(
     "-o", "--output", shell_complete=completion.files, metavar="FILE", help="Write to this file instead of stdout."
 )
 def report(traces: tuple[str, ...], format_: str, output: str | None) -> None:
-    """Print the findings and libraries of traces, or of folders of them."""
+    """Print the full report of a saved trace.
+
+    \b
+    Examples:
+      libtrace report libtrace-train-4312.jsonl
+      libtrace report traces/ --format html -o report.html
+
+    The report has every finding with its stacks, and each process with its libraries. TRACE is a file that `run` or
+    `attach` saved, or a folder of such files. Several traces, such as those of a job's ranks, give one report.
+    """
     from libtrace.analysis import analyze_paths
     from libtrace.findings import Report
     from libtrace.render.html import render_html

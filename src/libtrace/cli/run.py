@@ -20,18 +20,32 @@ def _checked_timeout(context: click.Context, option: click.Parameter, seconds: f
     metavar="SECONDS",
     type=float,
     callback=_checked_timeout,
-    help="If it runs this long, say where each thread waits, kill it and all that it started, and exit 124.",
+    help="Diagnose a hang. If the program runs this long, show where each thread waits, kill the program and all "
+    "that it started, and exit with 124.",
 )
-@click.option("--blas", is_flag=True, help="Keep the gemm, gemv and syrk calls in flight, to explain a crash in one.")
-@click.option("--cuda", is_flag=True, help="Follow the launches of CUDA kernels, to name the line of one that fails.")
 @click.option(
-    "--confirm", is_flag=True, help="If it fails, run it once more with the experiment that tests the finding."
+    "--blas",
+    is_flag=True,
+    help="Record the matrix multiplications in progress (BLAS gemm, gemv and syrk), to explain a crash in one.",
+)
+@click.option(
+    "--cuda", is_flag=True, help="Record the launches of CUDA kernels, to name the line that launched one that fails."
+)
+@click.option(
+    "--confirm",
+    is_flag=True,
+    help="If the program fails, run it a second time with one thing changed, to test the diagnosis.",
 )
 @click.argument("command", nargs=-1, required=True, metavar="COMMAND...", shell_complete=completion.files)
 def run(**options: Any) -> None:
-    """Trace a program and its children; print a summary on stderr.
+    """Run a program, and explain why it crashes, hangs or fails.
 
-    Options end at the command's first word. libtrace exits as the program did.
+    \b
+    Example:
+      libtrace run python train.py --epochs 3
+
+    libtrace traces the program and its children, saves the trace in a file, and prints a summary on stderr. It exits
+    with the program's own status. Put libtrace's options before COMMAND; everything from there on is the program's.
     """
     from libtrace.cli.running import run_command
 

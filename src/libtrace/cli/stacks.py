@@ -2,6 +2,7 @@ import sys
 
 import click
 
+from libtrace.cli.format_option import format_option
 from libtrace.cli.output import style_for, write_document
 from libtrace.cli.progress_bar import progress_bar
 from libtrace.errors import CannotTrace
@@ -9,11 +10,16 @@ from libtrace.errors import CannotTrace
 
 @click.command()
 @click.argument("pid", type=click.IntRange(min=1))
-@click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@format_option
 def stacks(pid: int, format_: str) -> None:
-    """Show where each thread of a running job is, and name a deadlock.
+    """Show where each thread of a stuck job is waiting.
 
-    It reads the process and all that it has started, and leaves them running. They need not have been traced.
+    \b
+    Example:
+      libtrace stacks 4312
+
+    libtrace prints the Python and native stacks of the process PID and of all that it has started, and names any
+    deadlock. The job keeps running. This works for any job, traced or not.
     """
     from libtrace.render.json import json_pieces
     from libtrace.render.stacks import render_stacks

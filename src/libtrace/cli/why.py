@@ -11,9 +11,15 @@ from libtrace.cli.progress_bar import progress_bar
 @click.argument("name")
 @click.argument("trace", required=False, shell_complete=completion.files)
 def why(name: str, trace: str | None) -> None:
-    """Say who loaded a library, why this copy, and who unloaded it.
+    """Say who loaded a library, and why this copy was chosen.
 
-    NAME may be short, as gomp is for libgomp.so.1, or a glob. TRACE defaults to the newest trace in this folder.
+    \b
+    Example:
+      libtrace why gomp
+
+    libtrace shows the Python line that loaded the library, how its file was found, and who unloaded it. NAME may have
+    wildcards, or be short: gomp matches libgomp.so.1. TRACE is a file that `run` or `attach` saved. The default is the
+    newest trace in the current folder.
     """
     from libtrace.analysis import analyze_runs, load_run
     from libtrace.queries.why import explain_library
