@@ -319,8 +319,8 @@ def test_graph_whose_kernels_are_unknown_is_not_cleared_by_an_assertion(lab, dou
 def test_blocking_launch_is_named_for_sure_only_if_it_gave_the_error(lab, double):
     blocking = os.environ | {"CUDA_LAUNCH_BLOCKING": "1"}
     run = double('launch("good"), launch("refused"), launch("?700")', env=blocking)
-    assert (run.finding.cuda.kernels, "it is this one" in run.stderr) == (["?700"], True)
-    assert "it is this one" not in double('launch("!700"), client.wait_for_all()', env=blocking).stderr
+    assert (run.finding.cuda.kernels, "came from this one" in run.stderr) == (["?700"], True)
+    assert "came from this one" not in double('launch("!700"), client.wait_for_all()', env=blocking).stderr
 
 
 def test_waits_that_lag_behind_leave_only_the_last_launches(double):

@@ -147,7 +147,7 @@ def test_oversubscription_goes_by_the_affinity_mask_and_by_threads_that_were_sta
     work = 'load("./libparallel.so").parallel(2)'
     assert lab.python(work, env=without_limits(OMP_NUM_THREADS="64", OMP_PROC_BIND="true")).report.findings == []
     finding = lab.python(f"os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); {work}").finding
-    assert (finding.cause, "2 threads with their callers, for the 1 CPU" in finding.message) == ("affinity", True)
+    assert (finding.cause, "2 threads, counting their callers, and only 1 CPU" in finding.message) == ("affinity", True)
 
 
 def test_oversubscription_goes_by_the_quota(lab, parallel):
@@ -155,7 +155,7 @@ def test_oversubscription_goes_by_the_quota(lab, parallel):
     records = [json.loads(line) for line in run.trace.read_text().splitlines()]
     next(record for record in records if record["type"] == "start")["cpu_quota"] = 0.5
     run.trace.write_text("".join(f"{json.dumps(record)}\n" for record in records))
-    assert "for a cgroup quota of 1 CPU" in run.finding.message or CPUS == 1
+    assert "a cgroup quota of only 1 CPU" in run.finding.message or CPUS == 1
 
 
 @pytest.mark.parametrize(

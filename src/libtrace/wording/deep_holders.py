@@ -15,15 +15,15 @@ OBJECT_NAMES = {
 }
 DANGERS: dict[str, str] = {
     Use.VTABLE: "a virtual call on the object crashes, as does deleting it",
-    Use.TYPE: "any use of the object crashes, as does freeing it, or a collection that reaches it",
-    Use.DEFINITION: "using the object crashes, and freeing it may",
+    Use.TYPE: "any use of the object crashes, as does freeing it, or a garbage collection that reaches it",
+    Use.DEFINITION: "using the object crashes, and freeing it may crash too",
     Use.FOREIGN_FUNCTION: "a call of it crashes",
     Use.SLOT: "an instance crashes as it is used or freed",
     Use.OBJECT: "any use of the object that it points to crashes",
 }
 DOUBTS: dict[str, str] = {
     Doubt.UNREACHED: "no variable or object was found that leads to it, so it may be leaked or dead",
-    Doubt.MAYBE_DATA: "its block is live, but the word may be plain data, or left from an earlier use",
+    Doubt.MAYBE_DATA: "its memory is in use, but the value may be plain data, or left from an earlier use",
     Doubt.NO_INSTANCE: "no instance of that type was found",
 }
 

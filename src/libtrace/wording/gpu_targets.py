@@ -41,6 +41,6 @@ def mismatch_in_file(path: str, coverage: events.GpuCoverage) -> Finding:
     if not is_whole:
         finding.severity = "note" if is_cuda_library(name) else "warning"
         finding.details.append(
-            Detail("danger", "a launch of one fails with error 209, unless the library avoids them here")
+            Detail("danger", "launching such a kernel gives error 209, but the library may avoid them on this GPU")
         )
     return finding

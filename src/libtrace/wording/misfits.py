@@ -58,7 +58,7 @@ def _of_python(misfit: Misfit, installed: Package) -> Account:
     package = misfit.copy.package
     message = f"{owner_words(misfit.copy)} was built for Python {misfit.wanted}, and this is {named(installed)}"
     cure = f"Install it with this Python: {reinstall(package)}" if package else "Build it again with this Python"
-    fix = f"If PYTHONPATH leads to that file, take its folder out. {cure}. Or use Python {misfit.wanted}."
+    fix = f"If that file's folder comes from PYTHONPATH, remove it there. {cure}. Or use Python {misfit.wanted}."
     return Account(Cause.WRONG_PYTHON, message, [], fix)
 
 
@@ -156,7 +156,7 @@ def missing_library_fix(names: Sequence[str], user: Package | None, system: str 
 
 def executable_stack_fix(copy: Copy) -> str:
     newer = f"A later release may not ask for one: {_upgrade(copy.package)}. Or clear" if copy.package else "Clear"
-    return f"{newer} the flag: patchelf --clear-execstack {copy.path}. To build it without, link with -z noexecstack."
+    return f"{newer} the flag: patchelf --clear-execstack {copy.path}. If you build it, link with -z noexecstack."
 
 
 def has_new_abi(symbol: str) -> bool:
@@ -176,4 +176,4 @@ def undefined_symbol_fix(symbol: str, user: str) -> str:
     """For one that no library has."""
     if symbol.startswith(("Py", "_Py")):
         return f"It is built for another version or build of Python: install {user} with this one."
-    return f"Install a build of {user} that is made for the versions here of what it uses."
+    return f"Install a build of {user} that is made for the installed versions of its dependencies."

@@ -12,8 +12,8 @@ from libtrace.wording.fields import new_finding, set_library
 
 KIND_NAMES: dict[str, str] = {RuntimeKind.BLAS: "BLAS", RuntimeKind.OPENMP: "OpenMP"}
 SEPARATE_POOLS = (
-    "Each has threads of its own, and a limit set through one misses the others. For just one, install these "
-    "packages from a source that shares it, such as conda-forge."
+    "Each has threads of its own, and a limit set through one does not reach the others. To have just one, install "
+    "these packages from a source where they share it, such as conda-forge."
 )
 
 

@@ -66,13 +66,13 @@ def _needed(run: Run, stay: Stay) -> Reason:
     name = user.name if user else "another library"
     loaded = f", loaded at {_site(run, user.load)}," if user and user.load else ""
     if stay.needer:
-        how = "imports from it" if run.is_windows else "names it in DT_NEEDED"
+        how = "imports from it" if run.is_windows else "lists it as a dependency (DT_NEEDED)"
         return Reason(f"{name} needs it", f"{name}{loaded} {how}", f"Close {name} too.")
     full = f"{name}{loaded} is bound to its symbol {brief(stay.facts.bound_symbol or '?')}"
     if user and user.load is stay.library.load:
         fix = "Hide its symbols with a version script, or load that dependency first."
     else:
-        fix = f"Close {name} too. If that was not meant to use it, open it without RTLD_GLOBAL."
+        fix = f"Close {name} too. If it was not meant to use that symbol, open {stay.library.name} without RTLD_GLOBAL."
     return Reason(f"{name} needs it", full, fix)
 
 
@@ -88,7 +88,7 @@ def reason_for(run: Run, stay: Stay, cause: Cause | None) -> Reason:
             return _needed(run, stay)
         case Cause.UNIQUE_SYMBOL:
             return Reason(
-                "glibc never unloads the supplier of a unique symbol",
+                "glibc never unloads a library that supplies a unique symbol",
                 f"it was the first to supply {brief(stay.facts.unique_symbol or '?')}, an STB_GNU_UNIQUE symbol",
                 "Compile it with -fno-gnu-unique, or hide its symbols with a version script.",
             )

@@ -15,12 +15,12 @@ SUSPECTS_SHOWN, KERNELS_SHOWN = 6, 3
 UNNAMED = "a kernel whose name is unknown"
 REASONS = {
     Evidence.SINCE_LAST_WAIT: "a kernel's error shows only at a later call, so any launch since the last good "
-    "synchronization may be the cause; those least known to work come first",
-    Evidence.NAMED_LIKE_ASSERTION: "the first is named like the assertion's place; any launch since the last good "
-    "synchronization may be the cause",
-    Evidence.FUNCTION_OF_ASSERTION: "of the launches since the last good synchronization, no other can have the "
-    "assertion's function",
-    Evidence.BLOCKING: "launches were blocking, so it is this one",
+    "synchronization may be the cause; the likeliest come first",
+    Evidence.NAMED_LIKE_ASSERTION: "the first is named like the assertion's file or function; any launch since the "
+    "last good synchronization may be the cause",
+    Evidence.FUNCTION_OF_ASSERTION: "no other kernel launched since the last good synchronization can contain that "
+    "assertion",
+    Evidence.BLOCKING: "launches were blocking, so the error came from this one",
 }
 
 

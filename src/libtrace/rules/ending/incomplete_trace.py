@@ -9,7 +9,7 @@ from libtrace.vocabulary.records import AuditGap
 from libtrace.vocabulary.verdicts import Cause, Rule
 from libtrace.wording.grammar import counted, first_few
 
-NEVER_REACHED = "it never loaded libtrace's gate"
+NEVER_REACHED = "it never loaded libtrace's recorder"
 NEVER_REACHED_REMEDY = (
     "A static, setuid or 32-bit program cannot be traced, nor one that starts after libtrace has ended "
     "or in a network namespace of its own. Where there is a dynamically linked build, trace that."
@@ -43,7 +43,7 @@ def incomplete_trace(run: Run) -> Iterator[Verdict]:
         fix = "The run is still going, libtrace was killed, or the file was cut. What it holds is reported."
         yield _note(Cause.CUT, "the trace stops before the end of the run", fix)
     if count := run.damaged_records:
-        fix = "A writer was killed, the disk was full, or the file was edited. Every other record was read."
+        fix = "A process died as it wrote, the disk was full, or the file was edited. Every other record was read."
         yield _note(Cause.DAMAGED_RECORDS, f"{counted(count, 'damaged record')} could not be read", fix)
     for process in run.processes:
         yield from _process_notes(process)
@@ -71,7 +71,7 @@ def _process_notes(process: Process) -> Iterator[Verdict]:
             fix = "Clear the references that are reported, and run it again to see the rest."
             yield _note(Cause.TOO_MANY_REFERENCES, "more references were found than can be watched", fix, process)
         if gaps := [AUDIT_GAPS.get(gap, gap) for gap in image.references.audit_gaps]:
-            fix = "What it did find is reported, but its silence proves less."
+            fix = "What it did find is reported, but it may have missed some pointers."
             yield _note(
                 Cause.PARTIAL_AUDIT, f"the deep audit did not cover everything: {'; '.join(gaps)}", fix, process
             )

@@ -83,5 +83,5 @@ def _finding(run: Run, process: Process, library: Lifetime, change: events.FileC
     if change.how == FileChange.REPLACED:
         finding.fix = "The process keeps the old code, and mixes in the new. Restart it, and install only between runs."
     else:
-        finding.fix = "That changes the code under the process. Let the run end first, or rename a new file into place."
+        finding.fix = "That changes the code as it runs. Let the run end first, or rename a new file into place."
     return finding

@@ -38,7 +38,7 @@ def foreign_plugin(run: Run) -> Iterator[Verdict]:
 def _finding(run: Run, process: Process, crash: Crash, host: Lifetime, plugin: Lifetime, second: Lifetime) -> Finding:
     first_copy, plugin_copy = copy_of(run, host), copy_of(run, plugin)
     whose = f"a plugin of {plugin_copy.package.name}" if plugin_copy.package else f"the plugin {plugin.name}"
-    message = f"{host.name} loaded {whose}, which is built on a second {_project(host)}"
+    message = f"{host.name} loaded {whose}, which uses a second copy of {_project(host)}"
     finding = new_finding(run, process, Rule.SHADOWED_LIBRARY, "error", message, Cause.FOREIGN_PLUGIN)
     set_library(finding, run, plugin)
     finding.details = [
@@ -46,7 +46,7 @@ def _finding(run: Run, process: Process, crash: Crash, host: Lifetime, plugin: L
         Detail("plugin", copy_words(plugin_copy)),
         Detail("second", copy_words(copy_of(run, second))),
     ]
-    finding.fix = f"Keep {host.name} to its own plugins: see what has set their search path."
+    finding.fix = f"Make {host.name} load only its own plugins: find what has set their search path."
     if "Qt" in host.name:
         finding.fix = "Remove QT_QPA_PLATFORM_PLUGIN_PATH and QT_PLUGIN_PATH from os.environ before Qt starts."
     if headless := headless_fix(plugin_copy.package):

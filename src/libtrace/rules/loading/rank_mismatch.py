@@ -49,10 +49,11 @@ def rank_mismatch(ranks: dict[str, tuple[int, list[Process]]]) -> Iterator[Findi
             odd[tuple(by_builds[other])].append((examples[min(other - usual)], examples[min(usual - other)]))
     for leaders, pairs in odd.items():
         name, more = pairs[0][0].name, and_more(len(pairs) - 1)
-        message = f"{rank_words([ranks[each][0] for each in leaders])} loaded another {name}{more} than the others"
+        who = rank_words([ranks[each][0] for each in leaders])
+        message = f"{who} loaded a different build of {name}{more} than the other ranks"
         finding = Finding(rule=Rule.RANK_MISMATCH, severity="note", message=message, library=name, fix=FIX)
         finding.processes = list(leaders)
         finding.details = [
-            Detail("library", f"{_label(own)}, against {_label(common)}") for own, common in pairs[:LIBRARIES_SHOWN]
+            Detail("library", f"{_label(own)}, instead of {_label(common)}") for own, common in pairs[:LIBRARIES_SHOWN]
         ]
         yield finding

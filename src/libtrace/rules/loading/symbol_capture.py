@@ -44,7 +44,10 @@ def _of_image(run: Run, process: Process, image: Image) -> Iterator[Verdict]:
             finding = _finding(run, process, linkage, library, winner, capture)
             finding.severity, finding.message = "error", f"{finding.message}, and crashed as it was loaded"
             add_crash(finding, run, process, crash)
-            doubt = f"no captured call is on the stack; if {library.name} also crashes when loaded alone, look there"
+            doubt = (
+                "no call to those symbols is on the stack; "
+                f"if {library.name} also crashes when loaded alone, they are not the cause"
+            )
             finding.details.append(Detail("inferred", doubt))
             propose_first(finding, run, library.path)
             yield Verdict(finding, crash)

@@ -152,6 +152,6 @@ def _inferred(run: Run, process: Process, stuck: list[ThreadState]) -> Finding:
     finding = _with_threads(
         new_finding(run, process, Rule.HANG, "warning", message, Cause.INFERRED), run, process, stuck
     )
-    finding.details.append(Detail("inferred", "no such wait has a time limit, and nothing shows who could end it"))
+    finding.details.append(Detail("inferred", "the waits have no time limit, and nothing shows who could end them"))
     finding.fix = fix
     return finding

@@ -113,7 +113,7 @@ def loader_deadlock(run: Run) -> Iterator[Verdict]:
             finding.symbol, finding.offset = run.symbol_name(code), code.offset
             finding.details.insert(0, Detail("under", f"{describe.code(run, code)}, which the loader called"))
         elif not run.source.has_history:
-            finding.details.append(Detail("inferred", "its code has left no frame, and it is the last to be loaded"))
+            finding.details.append(Detail("inferred", "the library is not on the stack, but it was loaded last"))
         finding.fix = (
             "Move the wait out of the constructor, destructor or DllMain, to a function that the program calls."
         )

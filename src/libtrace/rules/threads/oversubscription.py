@@ -81,9 +81,9 @@ def _finding(run: Run, excess: _Excess) -> Finding:
     groups = sorted(by_runtime.values(), key=lambda group: -sum(pool.size for pool in group))
     processes = list(dict.fromkeys(pool.process for pool in excess.pools))
     cpus = counted(excess.cpus, "CPU")
-    bound = f"a cgroup quota of {cpus}" if excess.bound == Cause.QUOTA else f"the {cpus} that they may use"
+    bound = f"a cgroup quota of only {cpus}" if excess.bound == Cause.QUOTA else f"only {cpus} to run on"
     where = f" in {len(processes)} processes" if len(processes) > 1 else ""
-    message = f"pools{where} have {excess.threads} threads with their callers, for {bound}"
+    message = f"thread pools{where} have {excess.threads} threads, counting their callers, and {bound}"
     finding = runtime_finding(run, processes[0], Rule.OVERSUBSCRIPTION, "note", message, groups[0][0].runtime)
     finding.processes = [process.id for process in processes]
     finding.cause, finding.time = excess.bound, describe.seconds(excess.time)

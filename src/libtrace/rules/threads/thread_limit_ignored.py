@@ -68,7 +68,8 @@ def _too_late(run: Run, process: Process, change: VariableChange, runtimes: list
     finding.history = describe.lifetime_steps(run, runtimes[0].library, process.pid)[:1]
     finding.history.append(describe.python_step(run, "set", change.moment, change.moment.time))
     finding.fix = (
-        "A runtime reads it once. Set it before Python starts, or before the first import; later, use threadpoolctl."
+        "The library reads it only once. Set it before Python starts, or before the first import. "
+        "After that, use threadpoolctl."
     )
     return finding
 

@@ -33,7 +33,7 @@ CONSEQUENCES: dict[str, str] = {
     HolderKind.EXCEPTION_HANDLER: "the next exception that reaches the handler crashes the process, "
     "even one that is harmless",
     HolderKind.CONSOLE_HANDLER: "the next Ctrl-C crashes the process",
-    HolderKind.TIMER_CALLBACK: "the pool's next call of it crashes the process",
+    HolderKind.TIMER_CALLBACK: "the process crashes when the pool next calls it",
 }
 FILTER_IS_SKIPPED = (
     "Windows skips such a filter, so a crash reaches neither it nor the one that it replaced; "
@@ -154,7 +154,7 @@ def _doubt(run: Run, process: Process, image: Image, reference: Reference) -> st
         return "the process was not seen to exit, and may have cleared the variable since"
     successor, name = image.successor(reference), run.symbol_name(reference.target)
     if reference.library.before_attach and not _is_no_accident(run, reference):
-        return "it may point to memory that was freed before the library was loaded there, before the attach"
+        return "the library was loaded before the attach, so this may point to older memory that was freed there"
     if successor and name and name == run.symbol_name(Location(reference.address, successor)):
         return f"{successor.name} has its own {name} there, so the variable may have been set anew"
     return None
