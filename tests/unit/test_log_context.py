@@ -46,7 +46,7 @@ IN_MESHER = 'Traceback (most recent call last):\n  File "/env/site-packages/mesh
         ('"Segmentation fault"', "SIGSEGV"),
         ("An error occurred: CUDA error: no kernel image is available for execution on the device", "no code for"),
         ("F0101 10:00:00.1 7 a.cpp:9] Check failed: e == cudaSuccess (2 vs. 0)  out of memory", "CUDA error 2"),
-        ("src/cut.cu:9: CUDA error", "does not say with which"),
+        ("src/cut.cu:9: CUDA error", "has no code for the error"),
         ("Program received signal SIGSEGV, Segmentation fault.\ncut (n=0) at src/cut.c:7", "SIGSEGV in cut"),
         ("0x7f01 in cut + 0x4 from /a/libgrid.so\n0x7f02 in go + 0x8 from /a/libgrid.so", "cut (libgrid.so)"),
         ("Exception Type: EXC_BAD_ACCESS (SIGABRT)\nException Codes: KERN_INVALID_ADDRESS at 0x8", "null pointer"),
@@ -139,7 +139,7 @@ IN_MESHER = 'Traceback (most recent call last):\n  File "/env/site-packages/mesh
         (
             "Signal: Segmentation fault: 11 (11)\n[ 0] 0 libsystem_platform.dylib 0x00007fff70001000 _sigtramp + 26\n"
             "[ 1] 1   ???   0x00007fff50001000 0x0 + 140734535569408\n[ 2] 2   libcut.dylib 0x110001000 cut + 42",
-            "SIGSEGV in libcut.dylib",
+            "SIGSEGV in or under libcut.dylib",
         ),
     ],
 )

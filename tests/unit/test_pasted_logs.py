@@ -294,7 +294,7 @@ FREE_MEMORY = "E xla/cuda_dnn.cc:14] Memory usage: {} bytes free, 16000000000 by
         ("RuntimeError: cuFFT error: CUFFT_INTERNAL_ERROR", "cuda-error", "(cuFFT)"),
         (OF_DLIB.format("cublasCreate", "the library did not start"), "cuda-error", "the library did not start"),
         (OF_DLIB.format("cudaMalloc", "out of memory"), "cuda-error", "the GPU is out of memory"),
-        ("CUDADriverError: CUDA_ERROR_INVALID_IMAGE: device kernel image is invalid", "cuda-error", "INVALID_IMAGE"),
+        ("CUDADriverError: CUDA_ERROR_INVALID_SOURCE: device kernel source is invalid", "cuda-error", "INVALID_SOURCE"),
         ("DriverError: CUDA_ERROR_SYSTEM_NOT_READY: system not yet initialized", "cuda-error", "fabricmanager"),
         ("RuntimeError: cudaGetDeviceCount() Error 802: system not yet initialized", "cuda-error", "fabricmanager"),
         (

@@ -1,5 +1,7 @@
 """`explain`: runs the rules on a pasted log, and keeps what it shows apart from what is only likely."""
 
+import re
+
 from libtrace.events import PythonFrame
 from libtrace.explanation import known
 from libtrace.explanation.advice import next_command
@@ -43,6 +45,10 @@ def _of_fault(run: Run, moment: Moment, fault: Fault) -> Finding | None:
     add_copies_lead(finding, fault)
     blamed = (each.source for each in fault.native if each.symbol and demangle(each.symbol) == finding.symbol)
     finding.details += [Detail("at", source) for source in [next(blamed, None)] if source]
+    if fault.during and not fault.python:
+        finding.details.append(Detail("during", fault.during))
+    if fault.lacks_innermost:
+        finding.message = re.sub(r"^(\S+|a crash) in ", r"\1 in or under ", finding.message)
     labels = {each.label for each in finding.details}
     finding.details += [each for each in details_of(filter(None, [mention, *fault.told])) if each.label not in labels]
     return finding

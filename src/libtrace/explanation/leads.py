@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from libtrace.findings import Detail, Finding
 from libtrace.knowledge import fixes
-from libtrace.knowledge.crash_places import CRASH_PLACES
+from libtrace.knowledge.crash_places import CRASH_PLACES, DAMAGED_EARLIER, PYTHON_PLACES
 from libtrace.knowledge.crash_signs import PYTHON_EVALUATION, TERMINATE
 from libtrace.knowledge.frame_names import BINDS_A_LIBRARY, STARTS_A_LIBRARY
 from libtrace.knowledge.packages import package_at_fault, package_in_message
@@ -17,8 +17,15 @@ from libtrace.model.diagnoses import is_of_a_runtime
 from libtrace.vocabulary.records import Platform
 
 _STANDARD = re.compile(r"[/\\]lib(64)?[/\\](python[\d.]+t?[/\\]|(?!python))(?!.*-packages)", re.IGNORECASE)
+CLASHES = "It clashes with a library that was loaded before it, or is not built for this system."
 NO_LIBRARY = "The log does not show which library it was. The next command does."
 NO_PLACE = "No place can be read from the log. The next command shows it; python -X faulthandler shows the Python line."
+
+
+def _add_guess(finding: Finding, likely: str, fix: str) -> None:
+    """A guess may be wrong, so it is never the only way on."""
+    finding.likely.append(likely)
+    finding.fix = f"{fix} If that is not the cause, the next command shows more."
 
 
 def _add_place(finding: Finding, fault: Fault) -> None:
@@ -26,14 +33,15 @@ def _add_place(finding: Finding, fault: Fault) -> None:
     package, path = package_at_fault(frame.path for frame in fault.python[:3]) or fault.imported, ""
     finding.fix = NO_PLACE if fault.format != LogFormat.FAULTHANDLER else NO_LIBRARY
     if fault.during and not fault.python:
-        finding.details.append(Detail("during", fault.during))
         finding.fix = f"Run that alone. {NO_LIBRARY}"
     for frame in fault.python[:1]:
         finding.details.append(Detail("called at", f"{frame.path}:{frame.line} in {frame.function}"))
         finding.fix, path = f"Check what that line passes to native code. {NO_LIBRARY}", frame.path
     if fault.is_in_collector or (_STANDARD.search(path) and not (fault.is_in_import or "ctypes" in path)):
-        finding.likely.append("It was in Python's own code, so an extension has probably damaged its memory earlier.")
-        finding.fix = "Run it again with PYTHONMALLOC=debug, which stops nearer to that."
+        line = " ".join(f"{each.path}!{each.function}" for each in fault.python[:1]).replace("\\", "/")
+        place = next((each for each in PYTHON_PLACES if re.search(each.pattern, line)), DAMAGED_EARLIER)
+        place = DAMAGED_EARLIER if fault.is_in_collector else place
+        _add_guess(finding, place.likely, place.fix)
         return
     if fault.is_in_import and fault.platform == Platform.WINDOWS:
         finding.likely.append(
@@ -41,7 +49,7 @@ def _add_place(finding: Finding, fault: Fault) -> None:
         )
     if package and (fault.is_in_import or fault.imported):
         finding.message += f", as {package} was imported"
-        finding.likely.append("It clashes with a library that was loaded before it, or is not built for this system.")
+        finding.likely.append(CLASHES)
         finding.fix = f"Import {package} alone. If that works, import it first; if not, install it anew."
     elif fault.is_in_import:
         finding.message += ", as an extension module was imported"
@@ -59,11 +67,12 @@ def _add_place(finding: Finding, fault: Fault) -> None:
 def _add_signals_lead(finding: Finding, fault: Fault) -> None:
     name = finding.package or finding.library or "the package that crashes"
     if finding.signal in ("SIGILL", "STATUS_ILLEGAL_INSTRUCTION") and not fault.message:
-        finding.likely.append("The code was built for a newer processor than this one, or than its emulator offers.")
-        finding.fix = fixes.OLDER_PROCESSOR.format(package=name)
+        finding.likely = [each for each in finding.likely if each != CLASHES]
+        likely = "The code was built for a newer processor than this one, or than its emulator offers."
+        _add_guess(finding, likely, fixes.OLDER_PROCESSOR.format(package=name))
     elif finding.signal == "SIGBUS" and fault.platform == Platform.LINUX:
-        finding.likely.append("A mapped file or library is cut short, or /dev/shm is full.")
-        finding.fix = f"Fetch or install again what it was reading. {fixes.MORE_SHARED_MEMORY}"
+        likely = "A mapped file or library is cut short, or /dev/shm is full. On Arm, it can be a misaligned access."
+        _add_guess(finding, likely, f"Fetch or install again what it was reading. {fixes.MORE_SHARED_MEMORY}")
     elif finding.signal == "SIGBUS" and fault.platform == Platform.MACOS and not fault.native:
         finding.likely.append("On macOS this is mostly a bad pointer or a thread's full stack, as SIGSEGV is.")
     elif fault.code == FAST_FAIL and not fault.native:
@@ -114,7 +123,7 @@ def _is_inside(name: str) -> bool:
 
 
 def add_leads(finding: Finding, fault: Fault, moment: Moment) -> None:
-    if not (fault.signal or fault.code):
+    if not (fault.signal or fault.code or fault.is_called_a_crash):
         finding.likely.append("The log does not say how the process ended, and the stack is taken for a crash's.")
     if not fault.native:
         _add_place(finding, fault)
@@ -138,8 +147,12 @@ def add_leads(finding: Finding, fault: Fault, moment: Moment) -> None:
         )
         finding.fix = f"{lead} {finding.fix}"
         finding.package = finding.package or package_in_message(fault.last_words)
+        if is_sure and re.match(r"[A-Z]\w+Error: ", fault.last_words):
+            finding.likely.append("That exception was raised in a callback. PyQt, for one, then aborts the process.")
     _add_signals_lead(finding, fault)
     innermost = " ".join(f"{file_name(frame.module or '')}!{frame.symbol or ''}" for frame in fault.native[:6])
-    if place := next((each for each in CRASH_PLACES if re.search(each.pattern, innermost)), None):
-        finding.likely.append(place.likely)
-        finding.fix = place.fix
+    place = next((each for each in CRASH_PLACES if re.search(each.pattern, innermost)), None)
+    if any("/lib-dynload/" in (frame.module or "") and "_ctypes" not in innermost for frame in fault.native[:1]):
+        place = place or DAMAGED_EARLIER
+    if place:
+        _add_guess(finding, place.likely, place.fix)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from libtrace.knowledge.fixes import ONE_RUNTIME, VISUAL_RUNTIME_UPDATE
+from libtrace.knowledge.fixes import ONE_RUNTIME, SPAWN, VISUAL_RUNTIME_UPDATE
 
 
 class CrashPlace(NamedTuple):
@@ -25,10 +25,10 @@ CRASH_PLACES = (
     ),
     CrashPlace(
         r"^libdispatch",
-        "It is a forked child, where Accelerate and Apple's other frameworks cannot use their queues.",
-        'Start the workers with multiprocessing.set_start_method("spawn").',
+        "Most often this is a forked child, where Accelerate and Apple's other frameworks cannot use their queues.",
+        f"{SPAWN}.",
     ),
-    CrashPlace(r"^libi?omp[\w.-]*!", "The process has more than one OpenMP runtime.", ONE_RUNTIME),
+    CrashPlace(r"^libi?omp[\w.-]*!", "Most often, the process has more than one OpenMP runtime.", ONE_RUNTIME),
     CrashPlace(
         r"^\S*!google::protobuf::",
         "Two packages each bring their own protobuf, and one calls the other's.",
@@ -49,4 +49,45 @@ CRASH_PLACES = (
         "It is the graphics driver's code. It may have been called with no current context, or from another thread.",
         "Draw from the thread that made the context, and update the driver.",
     ),
+    CrashPlace(
+        r"^(?:(?:com\.apple\.)?(?:AppKit|QuartzCore|HIToolbox)!|libq(?:cocoa|xcb)|qwindows|(?:lib)?Qt\d?[A-Z]|libwx_|wxmsw"
+        r"|(?:lib)?(?:shiboken|pyside)|libg[td]k-|libtk\d)",
+        "It is in a toolkit for windows. Most often an object was used after it was destroyed, or from a second "
+        "thread; or the toolkit is older than the system.",
+        "Keep a reference to each object while it is in use, touch windows only from the main thread, and try another "
+        "version of the toolkit.",
+    ),
+)
+# For a stack of Python alone, whose innermost frame, as path!function, is in the standard library.
+PYTHON_PLACES = (
+    CrashPlace(
+        r"macosx_sysconf|socket\.py!getaddrinfo",
+        "It was asking the system for proxies or names. On macOS, that crashes in a forked child.",
+        f"{SPAWN}, or set no_proxy='*'.",
+    ),
+    CrashPlace(
+        r"/tkinter/",
+        "It was in Tk, which must be used from one thread, and must fit the system's version.",
+        "Use Tk only from the main thread, and install a Python with a later Tk.",
+    ),
+    CrashPlace(
+        r"/(?:ssl|hashlib|hmac)\.py",
+        "It was in OpenSSL. Another package may have loaded a second copy, or two threads shared a connection.",
+        "Import ssl before the other packages, and give each thread its own connection.",
+    ),
+    CrashPlace(
+        r"/(?:threading|selectors|queue|connection)\.py!_?(?:wait|select|get|recv|poll|join)",
+        "That thread was only waiting, so the crash was probably in another thread, or the signal came from outside.",
+        "Look at the other threads.",
+    ),
+    CrashPlace(
+        r"/(?:thread|threading|process|pool|events|base_events|pickle|copy|runpy)\.py",
+        "That line only calls code that it was given, which may be native.",
+        "Look at what the program handed to it.",
+    ),
+)
+DAMAGED_EARLIER = CrashPlace(
+    "",
+    "It was in Python's own code, so an extension has probably damaged its memory earlier.",
+    "Run it again with PYTHONMALLOC=debug, which stops nearer to that.",
 )

@@ -87,6 +87,12 @@ ERRORS = {
         "there is no GPU of that number",
         "Check the number against CUDA_VISIBLE_DEVICES.",
     ),
+    200: ErrorKind(
+        "InvalidKernelImage|INVALID_IMAGE",
+        "device kernel image is invalid",
+        "the driver could not read a kernel's code",
+        _UPDATE_THE_DRIVER,
+    ),
     209: ErrorKind(
         "NoKernelImageForDevice|NO_BINARY_FOR_GPU",
         "no kernel image is available",

@@ -25,3 +25,4 @@ VISUAL_RUNTIME_UPDATE = "Update Microsoft's Visual C++ Redistributable."
 JAVA_HOME = (
     "Install a Java runtime for this Python's processor, and set JAVA_HOME to the folder that has its bin and lib."
 )
+SPAWN = 'Start the workers with multiprocessing.set_start_method("spawn")'

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from libtrace.deferred import regex
 
-_INSTALLED = regex(r"(?:site|dist)-packages[/\\]+(?P<name>[A-Za-z_]\w*)")
+_INSTALLED = regex(r".*(?:(?:site|dist)-packages|\.egg(?:-tmp)?|/egg)[/\\]+(?P<name>[A-Za-z_]\w*)")
 _BUILT_BY_CYTHON = regex(r"(?P<name>[a-z_]\w*)[/\\].*\.pyx$")
 # Where the name to install is not the name to import.
 _DISTRIBUTIONS = {
@@ -34,6 +34,9 @@ _DISTRIBUTIONS = {
     "fitz": "PyMuPDF",
     "MySQLdb": "mysqlclient",
     "usb": "pyusb",
+    "_soundfile_data": "soundfile",
+    "_sounddevice_data": "sounddevice",
+    "MinkowskiEngineBackend": "MinkowskiEngine",
 }
 # They load or run code on behalf of others.
 _PASSING = regex(
@@ -91,6 +94,8 @@ _SYMBOL_OWNERS = (
 _OWN_WORDS = (
     (r"grpc", "grpcio"),
     (r"libzmq|zeromq", "pyzmq"),
+    (r"geos", "GEOS"),
+    (r"xla/", "XLA"),
     (r"spconv", "spconv"),
     (r"onnxruntime", "onnxruntime"),
     (r"opencv|cv::", "opencv-python"),
@@ -129,7 +134,7 @@ def package_in_message(words: str) -> str | None:
 
 def package_of(path: str) -> str | None:
     """The name to install. A path may pass through a package's folder, and leave it again."""
-    found = _INSTALLED.search(path) or _BUILT_BY_CYTHON.match(path)
+    found = _INSTALLED.match(path) or _BUILT_BY_CYTHON.match(path)
     is_bare_module = found and found["name"].startswith("_") and path[found.end() :].startswith(".")
     if found is None or is_bare_module or "/../../" in path:
         return None

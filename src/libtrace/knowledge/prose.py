@@ -21,9 +21,11 @@ _AS_SUBJECT = re.compile(
 )
 _OF_A_PROGRAM = re.compile(
     r"(?:An? )?(?i:(?:\w+ )?(?:error|exception) (?:has |was )?(?:occurred|raised|caught))[^:]{0,60}: "
+    r"|[\w.]+(?:Error|Exception): "
 )
 _SOURCE_CODE = re.compile(
-    r"""\s*(?:if|elif|raise|assert|return|except|print)\b.*["'(]|.*\bmatch=r?["']|[\w.]+ = |# [A-Za-z]+ [a-z]"""
+    r"""(?:-*> ?)?\d*\s*(?:if|elif|raise|assert|return|except|print)\b.*["'(]|.*\bmatch=r?["']"""
+    r"""|[\w.]+ = |# [A-Za-z]+ [a-z]"""
     r"""|\S+::\w+\["""
 )
 
@@ -47,3 +49,9 @@ def is_in_prose(text: str, start: int, end: int) -> bool:
     if _ENTRY_OF_A_LIST.match(before):
         return True
     return bool(_WRITERS_WORDS.match(before) and (_GOES_ON.match(after) or _ENDS_SENTENCE.match(after)))
+
+
+def has_marks_of_a_program(line: str) -> bool:
+    """For a line with no exception's name: it has a path, an identifier or a label, and nobody speaks in it."""
+    speaks = re.search(r"\b(?:I|[Ww]e|[Mm]y|[Oo]ur)\b|\?$", line) or _SOURCE_CODE.match(line)
+    return not speaks and bool(re.search(r"\w[_/\\]\w|\w\.(?:so|dll|dylib)\b|\w: \S|\w\(|'[\w.]+'", line))

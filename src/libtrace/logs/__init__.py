@@ -9,12 +9,14 @@ from libtrace.knowledge.messages.row import Weight
 from libtrace.logs import apple, cuda_messages, faulthandler, loader_errors, sanitizer
 from libtrace.logs.cleanup import decode, readings, unfolded
 from libtrace.logs.crashed_stack import crashed_stack
-from libtrace.logs.deaths import as_failed_load, deaths, fault_told, words_before
+from libtrace.logs.deaths import as_failed_load, deaths, fault_told
 from libtrace.logs.excerpt import excerpt
-from libtrace.logs.last_resort import last_resort
+from libtrace.logs.last_resort import last_resort, unmarked_failure
+from libtrace.logs.lines_before import words_before
 from libtrace.logs.observations import CudaError, Fault, Message, Observation, Wait
 from libtrace.logs.precedence import first_errors, standing
 from libtrace.logs.runtime_copies import runtime_copies
+from libtrace.logs.silent_tracebacks import silent_traceback, with_its_exception
 from libtrace.logs.stacks import Stack, read_stacks
 from libtrace.logs.tracebacks import LONGEST, is_warning, line_at, python_lines, traceback_near
 from libtrace.vocabulary.records import Platform
@@ -127,7 +129,15 @@ def _count_left_out(log: Log, text: str, part: str) -> None:
 
 def _with_last_resort(log: Log, text: str) -> Log:
     """Not every reading is tried: some join words of lines that have nothing to do with each other."""
-    message = last_resort(text) or last_resort(text := unfolded(text))
+    message = last_resort(text) or last_resort(unfolded(text))
+    if not (message and message.is_serious) and (whole := with_its_exception(text)):
+        if (completed := _parsed(whole)).observations and not log.observations:
+            return completed
+        message = last_resort(whole) or message
+    if not (message and message.is_serious):
+        unmarked = None if log.observations else unmarked_failure(text)
+        others = [each for each in (silent_traceback(text), message, unmarked) if each]
+        message = max(others, key=lambda each: each.is_serious, default=None)
     if message is None or (log.observations and not message.is_serious):
         return log
     message.platform = _platform(text)

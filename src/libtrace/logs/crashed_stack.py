@@ -1,5 +1,6 @@
 """Picks the stack of the thread that crashed, from all that a log has."""
 
+import dataclasses
 import itertools
 import re
 
@@ -13,6 +14,7 @@ from libtrace.vocabulary.records import Access
 
 FIRST_PROGRAM = 0x40_0000
 OF_THE_PROGRAM = (range(FIRST_PROGRAM, 2**32), range(0x5555_0000_0000, 0x6600_0000_0000))  # fixed, or relocatable
+LONGEST_FUNCTION = 0x1_0000
 END_OF_ADDRESSES = 2**48
 NEAR = 3000  # characters from a message to the stack that its library prints
 _THROWING = re.compile(r"c10::(Error|detail::)|dmlc::|(paddle|phi|common)::\S*(SignalHandle|GetCurrentTraceBack)")
@@ -88,7 +90,7 @@ def _rank(stack: Stack, told: list[Mention], thread: str | None) -> tuple[bool, 
 def _place_unknown_code(fault: Fault, address: int, text: str) -> None:
     """gdb prints `?? ()` for unmapped memory, for a JIT's code, and for a program that has no symbols."""
     if address < FIRST_PROGRAM or re.search(rf"Cannot access memory at address 0x0*{address:x}\b", text):
-        fault.address, fault.access = address, Access.EXECUTE
+        fault.address, fault.access, fault.is_unmapped = address, Access.EXECUTE, True
     elif fault.format is LogFormat.GDB and fault.native[3:] and not any(f.module or f.symbol for f in fault.native):
         fault.native = []
         fault.likely.append("The debugger names no frame. It lacked the program's files, or the stack is damaged.")
@@ -117,6 +119,7 @@ def _of_outer_frames(fault: Fault) -> Fault:
         fault.native = []
         fault.likely.append("The stack's innermost frames are cut off. They would show the place.")
     elif not _has(fault.native[:8], frame_names.ABORT):
+        fault.lacks_innermost = True
         fault.likely.append("The stack's innermost frames are cut off, so it may be in something that this one called.")
     return fault
 
@@ -127,22 +130,36 @@ def _loses_its_place(stack: Stack, frames: list[Frame]) -> bool:
     return is_under_handler and len(frames) > 1 and not (frames[0].module or frames[0].symbol)
 
 
+def _drop_far_names(fault: Fault) -> None:
+    """In a stripped library, a tool gives the nearest export's name, however far away that is."""
+    far = {
+        each.symbol
+        for each in fault.native
+        if each.symbol and each.module and (each.distance or 0) > LONGEST_FUNCTION and not each.symbol.startswith("_Py")
+    }
+    fault.native = [dataclasses.replace(each, symbol=None) if each.symbol in far else each for each in fault.native]
+
+
 def _fault(stack: Stack, text: str) -> Fault:
     frames = [frame for frame in past_handler(stack) if not frame.is_way_back]
     if stack.layout.is_of_exception:
         frames = [frame for frame in frames if not _THROWING.match(frame.symbol or "")]
     fault = Fault(format=stack.layout.format, platform=stack.layout.platform, position=stack.position, native=frames)
+    if stack.layout.format is not LogFormat.WINDBG:  # which has a stricter test
+        _drop_far_names(fault)
+        frames = fault.native
+    fault.is_called_a_crash = "Crashed" in stack.title
     is_terminated = any(TERMINATE.match(each.symbol or "") for each in frames[:8])
     fault.signal = "SIGABRT" if is_terminated or _has(frames[:8], frame_names.ABORT) else ""
     if _is_cut_off(stack) or (_NUMBERED_DOWN.match(text, stack.position) and "\n#0 " not in text):
         return _of_outer_frames(fault)
     if _loses_its_place(stack, frames):
-        fault.native = frames[1:]
+        fault.native, fault.lacks_innermost = frames[1:], True
         fault.likely.append("The handler lost the innermost frame, so it may be in something that this one called.")
         return fault
     named = list(itertools.dropwhile(lambda frame: frame.may_have_module and not frame.symbol, frames))
     if named and named != frames and not named[0].module:
-        fault.native = named
+        fault.native, fault.lacks_innermost = named, True
         fault.likely.append("The innermost frames have no names, so it may be in something that this one called.")
     if frames and stack.layout.format is LogFormat.WINDBG:
         windbg.complete(fault, text)

@@ -24,11 +24,12 @@ _NAMES = re.compile(
 _NUMBER = re.compile(
     r"cuda (?:runtime |execution failed with )?(?:error|failure)"
     r"(?: in [\w:~]+| code)?[:= ]*\(?(\d{1,3})\b(?![.:]\w)|\[(\d{1,3})\] Call to cu"
-    r"|== cudaSuccess \((\d{1,3}) vs\. 0\)",
+    r"|(?:== cudaSuccess \(|THCudaCheck FAIL .{0,300}? error=)(\d{1,3})(?: vs\. 0\)| :)",
     re.IGNORECASE,
 )
 _IS_ABOUT_CUDA = re.compile(
     r"cuda\W{0,2}(?:runtime|driver|kernel launch|error|failure|out of memory|initialization)|cuda_?error|gpuassert"
+    r"|error \[cuda\]"
     r"|thcudacheck fail|cuda call|cuda failed|== cudasuccess \(\d"
     r"|\bcu[a-z_\d]+ failed: |gpulaunchkernel|\bcu[a-z]+_status_|while calling cuda\w+\("
     r"|\bcuda\w*(?:\(.{0,200}\)| execution| kernel)? (?:failed|returned)"

@@ -8,6 +8,7 @@ from libtrace.knowledge.messages.row import Weight
 from libtrace.knowledge.prose import begins_as_prose
 from libtrace.knowledge.signals import CRASH_SIGNALS, signal_meant, signal_name
 from libtrace.knowledge.windows_codes import CODES_BY_WORDS, FAST_FAIL, LOAD_STATUSES, exception_name, is_failure_status
+from libtrace.logs.lines_before import add_what_ran, words_before
 from libtrace.logs.observations import FailedLoad, Fault, Frame, LogFormat
 from libtrace.logs.stacks import number
 from libtrace.logs.tracebacks import NO_KINDS, is_warning, traceback_before
@@ -18,19 +19,6 @@ SHELL_BASE = 128
 # The statuses that are surely a signal's. Programs also exit with -1, -4 or 135 by themselves, but seldom.
 SIGNALS_IN_STATUSES = (4, 5, 6, 7, 8, 9, 11)
 PAGE_WAS_PRESENT, BY_WRITE, BY_FETCH = 1, 2, 16  # in the kernel's code of a page fault
-_COMPLAINT = re.compile(
-    r"(?i)^(?!Fatal ?(?:Python|Error: `)|Error Message|error_file|File |\*\*\* )"
-    r".*(error|assert|fatal|failed|cannot|could not"
-    r"|unable to|must be|invalid|unsupported|not supported|exception|corrupt|overflow|deleted)"
-)
-_LAST_IMPORT = re.compile(r"""(?m:^|\]: |-c ["'])(?:import|from) (\w+)[^\n;,]*\n+\Z""")
-_IMPORT_AS_COMMAND = re.compile(r""".{0,200}? -c ["']?(?:import|from) (\w+)[\w. ]*["']?$""", re.MULTILINE)
-_RUNNING = re.compile(
-    r"(?:^|\s)(\S*test\w*\.py(?:::\S*[\w\]]|:\d+: \S*\w)?)[ .sxXFE]*\n?\Z|^In \[\d+\]: (.{1,200})\n\Z"
-    r"""|python[\d.]* -c (["'].{1,200}["'])\n\Z""",
-    re.MULTILINE,
-)
-_OTHER_PROGRAM = re.compile(r"\S+: line \d+: +\d+ [A-Z][^/\n]{5,45}  (?!.*(?i:python|\.py\b))(\.?/.{1,200})")
 _FIRST_TO_FAIL = re.compile(r"Root Cause \(first(?s:.{1,200}?)\brank\s*: (\d+).*\nexitcode\s*: 1 ")
 _ACCESSES = {"read": Access.READ, "writ": Access.WRITE, "exec": Access.EXECUTE}
 
@@ -45,7 +33,7 @@ def _set_status(fault: Fault, words: str) -> None:
 
 def _set_access(fault: Fault, parties: dict[str, str]) -> None:
     fault.address = number(parties.get("address", "").replace("(nil)", "0"))
-    fault.access, fault.is_unmapped = _ACCESSES.get(parties.get("access", "")[:4].lower()), "forbidden" not in parties
+    fault.access, fault.is_unmapped = _ACCESSES.get(parties.get("access", "")[:4].lower()), "unmapped" in parties
     if (flags := number(parties.get("flags"))) is not None:
         fault.access = Access.EXECUTE if flags & BY_FETCH else Access.WRITE if flags & BY_WRITE else Access.READ
         fault.is_unmapped = not flags & PAGE_WAS_PRESENT
@@ -60,13 +48,6 @@ def _frame(parties: dict[str, str]) -> Frame:
         address=number(parties.get("ip")),
         is_unloaded=name != parties["library"],
     )
-
-
-def words_before(text: str, position: int, lines_back: int = 4) -> str | None:
-    """Whoever aborts usually says why first."""
-    before = re.sub(r"\[\S+\] \*\*\* Process received signal.*", "", text[max(position - 3000, 0) : position])
-    lines = [line for line in before.split("\n")[:-1] if line]
-    return next((line[:300] for line in reversed(lines[-lines_back:]) if _COMPLAINT.search(line)), None)
 
 
 def fault_told(mention: Mention, text: str, platform: Platform) -> Fault | None:
@@ -86,13 +67,7 @@ def fault_told(mention: Mention, text: str, platform: Platform) -> Fault | None:
     fault.native = [_frame(parties)] if "library" in parties else []
     if fault.access == Access.EXECUTE and not fault.native and fault.address:
         fault.native = [Frame(address=fault.address)]
-    last_import = _LAST_IMPORT.search(text, max(mention.start - 600, 0), text.rfind("\n", 0, mention.start) + 1)
-    last_import = last_import or _IMPORT_AS_COMMAND.match(text, mention.end)
-    fault.imported = last_import[1] if last_import else None
-    if not fault.imported and (running := _RUNNING.search(text, max(mention.start - 600, 0), mention.start)):
-        fault.during = running[running.lastindex or 0]
-    elif command := _OTHER_PROGRAM.match(text, text.rfind("\n", 0, mention.start) + 1):
-        fault.during = command[1]
+    add_what_ran(fault, text, mention.start, mention.end)
     if row.weight is Weight.NOTICE:
         fault.message = "; ".join(parties.get("said", "").splitlines()) or None
         fault.is_in_forked_child = "fork" in (fault.message or "")
@@ -125,7 +100,7 @@ def _absorb(fault: Fault, other: Fault) -> None:
     for field in dataclasses.fields(fault):
         if getattr(fault, field.name) in (None, "", []) and field.name != "told":
             setattr(fault, field.name, getattr(other, field.name))
-    fault.is_unmapped &= other.is_unmapped
+    fault.is_unmapped |= other.is_unmapped
     fault.is_in_forked_child |= other.is_in_forked_child
     fault.is_in_import |= other.is_in_import
     fault.is_in_collector |= other.is_in_collector

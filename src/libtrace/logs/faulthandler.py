@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from libtrace.knowledge.prose import is_in_prose
 from libtrace.knowledge.signals import signal_meant
 from libtrace.knowledge.windows_codes import CODES_BY_WORDS
+from libtrace.logs.lines_before import add_what_ran
 from libtrace.logs.observations import Fault, LogFormat
 from libtrace.logs.stacks import number
 from libtrace.logs.tracebacks import LONGEST, python_lines
@@ -13,7 +14,8 @@ from libtrace.vocabulary.records import Platform
 
 MOST_FAULTS = 20
 _HEADING = re.compile(
-    r"Fatal Python error: (?:\(pygame parachute\) )?(?:(?P<signal>Segmentation [Ff]ault|Aborted|Bus error"
+    r"Fatal Python error: (?:(?:pygame_parachute: )?\(pygame parachute\) )?"
+    r"(?:(?P<signal>Segmentation [Ff]ault|Aborted|Bus error"
     r"|Illegal instruction|Floating.point exception)|\S)"
     rf"|Windows fatal exception: (?:(?P<named>{'|'.join(CODES_BY_WORDS)})|code (?P<code>0x[ce]\w{{7}}))"
 )
@@ -51,6 +53,9 @@ def parse(text: str) -> Iterator[Fault]:
         else:
             fault.signal = signal_meant(heading["signal"] or "abort", is_macos=False)
         _add_stack(fault, text[heading.end() : following.start() if following else heading.end() + LONGEST])
+        if all(frame.path.startswith("<") for frame in fault.python):  # as typed at a prompt
+            fault.python = []
+            add_what_ran(fault, text, *heading.span())
         if fault.python or heading.lastgroup:  # any other fatal error is a known message
             yield fault
     if not headings and (cut := re.search(r"Current thread \S+(?: \[.*\])? \(most recent call first", text)):

@@ -140,7 +140,7 @@ LAYOUTS = (
         LogFormat.MACOS_REPORT,
         rf"(?:\[ ?)?{_NUMBER}(?:\] \d+)?\s+(?P<module>(?!Thread\s)\S+)\s+(?P<address>{HEX}|0{{16,}}) "
         rf"(?:(?:{HEX}|\?\?\?|0) \+ (?P<offset>\d+)"
-        r"|(?P<symbol>.+?)(?: \+ \d+|$))",
+        r"|(?P<symbol>.+?)(?: \+ (?P<distance>\d+)|$))",
         Platform.MACOS,
     ),
     _layout(

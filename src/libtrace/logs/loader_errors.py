@@ -9,17 +9,20 @@ from libtrace.knowledge.prose import is_in_prose
 from libtrace.knowledge.windows_messages import load_error_in
 from libtrace.logs.observations import FailedLoad, LogFormat
 from libtrace.logs.tracebacks import (
+    HEADING,
     NO_KINDS,
     imported_before,
     is_logged_for_debugging,
     is_warning,
     line_at,
     traceback_before,
+    traceback_near,
 )
 from libtrace.vocabulary.records import Platform
 
 MOST_OF_EACH = 100
 SEQUEL = 3000  # characters from a warning to the error that follows from it
+LOGGED_FIRST = 500  # characters from an error that a package logs to the traceback that it then lets pass
 _QUOTE = "[`'\"]?"
 _GLIBC = re.compile(
     r"(?:: ?|^(?=undefined|cannot allocate))"
@@ -28,6 +31,9 @@ _GLIBC = re.compile(
     rf"|version {_QUOTE}(?P<version>[A-Za-z][\w.]*\w){_QUOTE} not found(?: \(required by (?P<user>[^)\s]+))?"
     r"|(?P<other>cannot allocate memory in static TLS block|wrong ELF class: \w+|invalid ELF header|file too short"
     r"|cannot enable executable stack[\w ]*|failed to map segment from shared object|ELF load command [\w /-]+aligned"
+    r"|unexpected (?:PLT )?reloc type \w+|cannot restore segment prot after reloc[\w :]*"
+    r"|ELF file [\w ]+ (?:invalid|not [\w-]+)|object file has no \w+ \w+|unsupported version \d+ of Ver\w+ record"
+    r"|cannot (?:read file data|map zero-fill pages)"
     rf"|symbol \S+ version \S+ not defined in file \S+))",
     re.MULTILINE,
 )
@@ -53,7 +59,8 @@ _IMPORT_ERROR = re.compile(r"^ImportError: ", re.MULTILINE)
 _OLD_TLS = re.compile("dlopen: cannot load any more object with static TLS")
 # `words` are in the system's language. With `there`, the message shows that the file itself exists.
 _WINDOWS = (
-    r"DLL load failed(?: while importing (?P<name>[\w.]+))?(?: with error code (?P<code>-?\d{1,10})|: ?(?P<words>.*))"
+    r"DLL load failed(?: while importing (?P<name>[\w.]+)| [^:\n]{1,40}(?=:)(?<!\d))?"
+    r"(?: with error code (?P<code>-?\d{1,10})|: ?(?P<words>.*))"
     r"(?P<there>)",
     r"Error ?: DLL load failed(?: while importing (?P<name>\w+))?[.`]*(?!.)(?P<there>)",  # its reason is left out
     r"\[WinError (?P<code>\d+)\](?P<words>.*?)Error loading \"?(?P<name>[^\"\n]+)(?P<there>)",
@@ -165,6 +172,8 @@ def parse(text: str) -> Iterator[FailedLoad]:
         if (key := (failed.name, failed.message, failed.is_serious)) not in seen:
             seen.add(key)
             failed.python = traceback_before(text, failed.position, "ImportError|OSError") if failed.is_serious else []
+            if failed.is_serious and not failed.python and HEADING in text[failed.position :][:LOGGED_FIRST]:
+                failed.python = traceback_near(text, failed.position, NO_KINDS)
             _add_warnings_context(failed, text)
             failed.imported = failed.imported or imported_before(text, failed.position, failed.python)
             failed.is_frozen = is_frozen

@@ -67,11 +67,13 @@ class Fault(Observation):
     code: int | None = None  # of a Windows exception
     address: int | None = None
     access: str | None = None
-    is_unmapped: bool = True
+    is_unmapped: bool = False  # the log says that nothing is at the address
     message: str | None = None
     is_in_forked_child: bool = False
     may_be_unloaded: bool = False  # no library is where it ran
     last_words: str | None = None  # a line before it, which no known message covers
+    lacks_innermost: bool = False  # of its frames
+    is_called_a_crash: bool = False  # by its stack's title
     is_in_import: bool = False
     is_in_collector: bool = False
     imported: str | None = None  # by the command or the statement just before it

@@ -69,7 +69,8 @@ def _explains(text: str, cause: Observation, seen: Observation) -> bool:
             return cause.fault is seen
         case CudaError(), Fault() if seen.signal == "SIGABRT":
             said = " ".join(each.parties.get("said", "") for each in seen.told if each.row.weight is Weight.CAUSE)
-            return cause.code in STICKY or (cause.is_serious and (not said or "cuda" in said.lower()))
+            is_related = not said or "cuda" in said.lower() or 0 < seen.position - cause.position < NEAR
+            return cause.code in STICKY or (cause.is_serious and is_related)
         case Message(), Fault() if cause.is_serious:
             follows = cause.told[0].row.signal
             is_unnamed = not (seen.signal or seen.code) and cause.told[0].row.weight is Weight.CAUSE

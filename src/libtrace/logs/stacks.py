@@ -14,6 +14,7 @@ LONGEST_GAP = 6  # lines between two frames of a stack, such as source lines and
 DEEPEST_HANDLER = 12
 _ALIKE = {LogFormat.GDB, LogFormat.ADDRESS_SANITIZER, LogFormat.COREDUMPCTL, LogFormat.BACKTRACE}  # for some frames
 _LINE = re.compile(r"^.+(?:\n(?:at|from) [^\s:]+(?::\d+)*$)?", re.MULTILINE)
+_UNMISTAKABLE = re.compile(r"(?<=[\s:\]|])(?:/[^\s(]{1,300}\([^\s)]{0,400}\) ?\[0x|(?:frame )?#\d+:? +0x|@ +0x\w+  )")
 _NO_NAME = re.compile(
     r"\?+|n/a|Unknown|\(unknown\)|<unknown(?: function)?>|___lldb_unnamed_symbol.*|unknown function.*|Symbols"
     r"|0x\w+(?: 0x\w+)*|\[\w+\]"
@@ -86,6 +87,12 @@ def _frame_line(line: str) -> _FrameLine | None:
     return None
 
 
+def _frame_behind_prefix(line: str) -> _FrameLine | None:
+    """A logger may put anything before each line."""
+    start = _UNMISTAKABLE.search(line)
+    return _frame_line(line[start.start() :]) if start and start.start() else None
+
+
 def _continues(last: _FrameLine, line: _FrameLine, gap: int) -> bool:
     if gap > LONGEST_GAP and (last.number is None or line.number != last.number + 1):  # `bt full` prints the locals
         return False
@@ -113,7 +120,8 @@ def read_stacks(text: str) -> list[Stack]:
     stacks: list[Stack] = []
     last, gap, title = None, 0, ""
     for found in _LINE.finditer(text):
-        line = _frame_line(_shortened(found[0]))
+        short = _shortened(found[0])
+        line = _frame_line(short) or _frame_behind_prefix(short)
         if line is None:
             gap, title = gap + 1, found[0]
             last = None if frame_names.STACK_TITLE.search(title) else last

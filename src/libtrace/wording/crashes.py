@@ -66,6 +66,8 @@ def _memory_access(run: Run, fatal: Crash) -> str | None:
     if fault.address < SMALLEST_PAGE:
         return f"{verb} {fault.address:#x}, through a null pointer"
     place = describe.exact_place(run, fatal.target) if fatal.target.library else f"{fault.address:#x}"
+    if not (fault.unmapped or run.source.has_whole_faults):  # a log seldom says what was there
+        return f"{verb} {place}, which the system refused"
     if fault.signal in ("SIGBUS", "STATUS_IN_PAGE_ERROR") and not run.is_macos:  # there, it is also for a protection
         return f"{verb} {place}, which its file no longer backs (truncated, or out of space)"
     return f"{verb} {place}, {'where nothing is mapped' if fault.unmapped else 'which its protection forbids'}"

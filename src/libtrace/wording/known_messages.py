@@ -14,6 +14,7 @@ LABELS = {
     "program": "program",
     "said": "message",
     "reason": "reason",
+    "function": "check in",
     "source": "at",
     "freed": "freed in",
 }

@@ -12,7 +12,10 @@ from libtrace.model import Lifetime, Location, Moment, Run
 
 UNRELIABLE_SHOWN, LONGEST_UNRELIABLE = 3, 60
 _INSTALLED = regex(r"-packages[/\\]|^/usr/lib|^/System/")
-_INSTALLED_PYTHON = regex(r"-packages|[/\\][lL]ib(64)?[/\\]|^PyInstaller[/\\]|(^|[/\\])ctypes[/\\]|\.(pyx|px[di])$|^<")
+_INSTALLED_PYTHON = regex(
+    r"-packages|[/\\][lL]ib(64)?[/\\]|^PyInstaller[/\\]|(^|[/\\])ctypes[/\\]|\.(pyx|px[di])$|^<"
+    r"|[./]egg\b|__init__\.py$"
+)
 # The system's, Python's and the large frameworks'. Whatever else is on a stack is taken for the user's own.
 _NOT_OWN = regex(
     r"(lib)?(c|m|dl|pthread|system\w*|dispatch|objc|stdc\+\+|c\+\+(abi)?|gcc_s|ffi|python[\d.]*|torch\w*|c10\w*|dgl|tensorflow\w*"
@@ -24,8 +27,8 @@ _NOT_OWN = regex(
 def _is_users(library: Lifetime | None) -> bool:
     if library is None or not library.is_named or library.unload_time is not None:
         return False
-    if library.opened == library.name and library.name.startswith("_") and is_extension(library.name):
-        return False  # a package's private module, whose folder the log leaves out
+    if library.opened == library.name and is_extension(library.name):
+        return False  # mostly a package's, whose folder the log leaves out
     if re.search(r"\.so\.\d|[-.]\d[\d.]*\.dylib$", library.name):
         return False  # a library with a version in its name has been released
     return not (_INSTALLED.search(library.opened) or _NOT_OWN.match(library.name) or is_cuda_library(library.name))

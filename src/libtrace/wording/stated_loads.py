@@ -77,6 +77,12 @@ class _Words(NamedTuple):
     likely: str = ""
 
 
+def _is_own(symbol: str, path: str) -> bool:
+    """Whether its namespace or prefix is in the name of the library, or of its package's folder."""
+    stem = re.match(r"(?:\w+ )?_*([A-Za-z]{4,})(?:::|_)", symbol)
+    return bool(stem and stem[1].lower() in re.split(r"-packages/", path)[-1].lower())
+
+
 class StatedLoad:
     """It has the public attributes of an `Explanation`."""
 
@@ -187,6 +193,9 @@ class StatedLoad:
         fix = missing_library_fix([missing], self._package, None)
         if _OF_JAVA.match(missing):
             likely, fix = "Java is not installed, or is looked for in the wrong folder.", JAVA_HOME
+        elif "-packages/" in path and missing == self.library:
+            likely = "The package was installed from source, or from a wheel for another processor, and so lacks it."
+            fix = f"Upgrade {self._user}, from a wheel for this system. Otherwise install the library itself."
         elif "/" in path and missing == self.library:
             fix = (
                 "Nothing is at that path. Install it there, or correct the setting that leads there. If a build should "
@@ -271,6 +280,13 @@ class StatedLoad:
         elif owner and owner != "Python":
             likely = f"Another version of {owner} was found or loaded first; or it is not linked to {owner} at all."
             fix = ONE_SOURCE + " If you build it yourself, link it to that library."
+        elif not owner and _is_own(symbol, self._failed.name or ""):
+            likely = f"By its name, the symbol belongs to {user} itself. The build left it out, or parts of two builds "
+            likely += "are mixed."
+            fix = (
+                f"Remove every copy and build folder of {user}, and install it again. If you build it, check that the "
+            )
+            fix += "source file with that function is compiled and linked."
         expected, needer = (each.search(self._failed.message) for each in (_EXPECTED_IN, _REFERENCED_FROM))
         if needer and (name := file_name(needer[1])) != self.library:
             words, user = f"is there, but {name}, which it uses, needs {brief(symbol)} and does not find it", name

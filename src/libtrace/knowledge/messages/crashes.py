@@ -7,7 +7,7 @@ from libtrace.vocabulary.verdicts import Cause, Diagnosis, Rule
 
 _WHAT = r"(?:\s+what\(\): +(?P<reason>.*))?"
 _FATAL = "Fatal Python error: "
-_NOT_A_SIGNAL = "(?!Segmentation|Abort|Bus error|Illegal|Floating|[(]pygame)"
+_NOT_A_SIGNAL = "(?!Segmentation|Abort|Bus error|Illegal|Floating|(?:pygame_parachute: )?[(]pygame)"
 
 CRASHES = (
     KnownMessage(
@@ -243,6 +243,7 @@ CRASHES = (
             r"The (?P<package>\w+) library was compiled to use (?P<feature>\S+) instructions, but these aren't",
             r"This version of (?P<package>\w+) was built using (?P<feature>\S+) instructions, which your CPU",
             r"(?P<package>\w+) was built with baseline optimizations:\s+\((?P<feature>[^)\n]*)\) but",
+            r"Fatal glibc error: CPU does not support (?P<feature>\S+)",
             r"following required CPU features were not detected:\s+(?P<feature>.*)",
         ),
         message="{package} needs {feature}, which this processor lacks",
@@ -272,7 +273,7 @@ CRASHES = (
     ),
     KnownMessage(
         "Qt",
-        (r"Must construct a Q\w*Application before",),
+        (r"Must construct a Q\w*Application before", r"Cannot create a QWidget without QApplication"),
         message="Qt aborted the process, as it has no application object",
         likely="If the program makes one, two copies of Qt are loaded, and the other has it.",
         fix="Make the QApplication first, and import only one of PyQt and PySide.",
@@ -342,11 +343,12 @@ CRASHES = (
     KnownMessage(
         "a failed check",
         (
-            r"(?<!\S)(?P<source>[^\s:]+:\d+): (?!.*block: ?\[).*?: Assertion [`']?(?P<said>.*?)[`']? failed\.?",
+            r"(?<!\S)(?P<source>[^\s:]+:\d+): (?!.*block: ?\[)(?P<function>.*?): "
+            r"Assertion [`']?(?P<said>.*?)[`']? failed\.?",
             r"Assertion failed: \((?P<said>.*)\), function .*, file (?P<source>\S+, line \d+)",
             r"Assertion failed: (?P<said>.*), file (?P<source>.+, line \d+)",
             r"Assertion failed!\s+Program: .*\s+File: (?P<source>.*)\s+Expression: (?P<said>.*)",
-            r"(?:\bF\d{4} [\d:. ]+|\bF )(?P<source>\S+:\d+)\] +Check failed: (?P<said>.*)",
+            r"(?:\bF\d{4} [\d:. ]+|\bF )(?P<source>\S+:\d+)\] +Check failed: (?!.*CU[A-Z]+_STATUS_)(?P<said>.*)",
             r"(?P<source>\S+:\d+): GGML_ASSERT\((?P<said>.*)\) failed",
             r"GGML_ASSERT: (?P<source>\S+:\d+): (?P<said>.*)",
             r"\[(?P<source>\S+ : \d+)\] RAW: Check (?P<said>.* failed.*)",
@@ -355,7 +357,7 @@ CRASHES = (
             r"(?P<reason>.*))?",
             r"(?P<source>\S+:\d+)\]\s+(?:assertion|ASSERTION) (?:failed|FAILED): (?P<said>.*)",
             r"(?P<source>\S+:\d+): +Check failed: (?P<said>.*)(?=(?s:.*)(?:SIGABRT|Aborted|StackTrace))",
-            r"\d: F (?P<source>\S+\.(?:cc|h):\d+)\] (?P<said>.*)",
+            r"(?:\d: |^: |^)F (?P<source>\S+\.(?:cc|h):\d+)\] (?!.*GpuLaunchKernel)(?P<said>.*)",
             r"Assertion (?P<said>.{1,200}?) failed at (?P<source>\S+:\d+)",
             r"Assertion failed: (?P<said>.*) \((?P<source>\S+:\d+)\)",
             r"(?P<source>\S+:\d+):.{0,80}(?<!static) assertion failed: (?P<said>.*)",
@@ -365,7 +367,7 @@ CRASHES = (
             r"# Fatal error in (?P<source>.*, line \d+)",
             r"Internal Error \((?P<source>\S+:\d+)\), pid=.*(?:\n# +(?P<said>\S.*))?",
             r"(?P<source>\S+\(\d+\)) (?P<said>\[.*)\nProgram terminated with an unrecoverable error",
-            r"Fatal glibc error: (?P<said>.*)",
+            r"Fatal glibc error: (?!CPU does not)(?P<said>.*)",
             r"Fatal error condition occurred in (?P<source>\S+:\d+): (?!aws_thread_launch)(?P<said>.*)",
         ),
         message="{place} aborted the process over a failed check",
@@ -521,6 +523,7 @@ CRASHES = (
             r"A (?P<who>process in the process pool) was terminated abruptly",
             r"A (?P<who>worker process) managed by the executor was unexpectedly terminated",
             r"The (?P<who>[Kk]ernel) (?:crashed while executing|appears to have died|died, restarting)",
+            r"appears to have died\. It will restart",
             r"(?P<who>[Kk]ernel) died(?: unexpectedly| with exit code| while waiting for)",
             r"DeadKernelError: (?P<who>Kernel) died",
             r"BAD TERMINATION OF ONE OF YOUR APPLICATION (?P<who>PROCESS)",

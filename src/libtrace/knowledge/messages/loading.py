@@ -109,7 +109,7 @@ _OF_EXTENSIONS = (
         r"Error: (?!numpy)(?P<other>\w+)\.[\w.]+ has the wrong size, try recompiling",
         r"(?P<other>\w+)\.[\w.]+ does not export expected C (?:function|variable)",
         r"C function (?P<other>\w+)\.[\w.]+ has wrong signature",
-        message="a module of {package} was built for another version of {other} than the one that it found",
+        message="a compiled module was built for another version of {other} than the one that it found",
         fix="Uninstall every copy of {other}, and install it again, with versions of the packages that belong to it.",
     ),
     _failure(
@@ -441,6 +441,8 @@ _OF_LIBRARIES = (
         "bitsandbytes",
         Cause.OTHER,
         r"CUDA Setup failed despite GPU being available",
+        r"CUDA SETUP: Setup Failed",
+        r"bitsandbytes CUDA binary at \S*?(?P<library>libbitsandbytes\w+\.\w+)",
         message="bitsandbytes could not load its library for CUDA",
         likely="It has no build for this CUDA or system, or does not find libcudart.",
         fix="Upgrade bitsandbytes. `python -m bitsandbytes` shows what it looks for; put that CUDA's folder on the "
@@ -540,7 +542,7 @@ _OF_LIBRARIES = (
             r"Could not load library (?P<library>\S*cu\S*\w)\. Error(?::| code) (?P<reason>.*)",
             r"Unable to load any of \{(?:[^}\n]*, )?(?P<library>\S+\.\d+), [^,}\n]+\}",
             r"Could not locate (?P<library>\S+\.dll)\. Please make sure",
-            r"Library (?P<library>\S*cu\S+) is not found or cannot be loaded",
+            r"Library (?P<library>\S*cu\S+) is not found or ",
             r"failed to open (?P<library>\S*nvrtc-builtins\S*\w)",
         ),
         Rule.LOAD_FAILURE,

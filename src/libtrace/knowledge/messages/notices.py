@@ -12,8 +12,7 @@ _PHRASE = f"(?P<signal>(?i:{'|'.join(SIGNAL_PHRASES)}))"
 _STATUS = r"[\s:=(]{1,3}(?P<status>-?\d{1,10}|0[xX][0-9a-fA-F]{8})\b(?![.,]?\d)"
 _CODE = r"(?P<code>(?:0[xX])?(?:[cC]0|80|40|[eE]0)[0-9a-fA-F]{6})\b"
 _MODULE = r"(?P<library>[\w.+-]+\.(?i:dll|pyd|exe)(?:_unloaded)?)"
-# Of an access that may as well have been forbidden: only near null is it sure that nothing is mapped.
-_NULL_OR_OTHER = rf"(?:(?P<address>0x0{{4,}}[0-9a-fA-F]{{1,4}})|{HEX})\b"
+_ADDRESS = rf"(?P<address>{HEX})\b"
 _COLON = r"\s?[:\uff1a]\s*"
 _AFTER_PID = r"(?:^(?<!\]: [nN]\n)(?<!\] [nN]\n)|(?<=\d\d) +|(?<=\d\][+-]) +|zsh: )"
 _BY_SHELL = r"(?=`*\.?$|  |\t|: \d|\s?[(\uff08]| \S*python| \S*[/$])"
@@ -42,21 +41,27 @@ _DEBUGGERS = (
     _notice(
         "lldb",
         rf"stop reason = signal {_NAME}(?:.*address[=:] ?(?P<address>{HEX}))?",
-        parties=(r"stop reason = .*(?P<forbidden>protected|permissions)",),
+        parties=(r"stop reason = .*(?P<unmapped>invalid address|not mapped)",),
     ),
     _notice(
         "lldb",
-        rf"stop reason = (?P<signal>EXC_[A-Z_]+)(?: \((?P<forbidden>code=2)?.*?address=(?P<address>{HEX}))?",
+        rf"stop reason = (?P<signal>EXC_[A-Z_]+)(?: \((?P<unmapped>code=1\b)?.*?address=(?P<address>{HEX}))?",
         platform=Platform.MACOS,
     ),
     _notice(
         "macOS crash report",
         r"Exception Type:\s+(?:(?!EXC_BAD_ACCESS \(SIGABRT)\w+ \()?(?P<signal>SIG[A-Z]+|EXC_[A-Z_]+)",
         parties=(
-            rf"KERN_(?:INVALID_ADDRESS|(?P<forbidden>\w+)) at (?P<address>{HEX})",
+            rf"KERN_(?:(?P<unmapped>INVALID_ADDRESS)|\w+) at (?P<address>{HEX})",
             r"PlugIn Identifier:\s+(?P<library>\S+)",
             r"Application Specific Information:\n(?P<said>(?:(?!Thread \d).+\n){1,4})",
         ),
+        platform=Platform.MACOS,
+    ),
+    _notice(
+        "macOS crash report",
+        rf'"type" ?: ?"EXC_\w+", ?"signal" ?: ?"{_NAME}',  # an .ips file that is cut short
+        parties=(rf"KERN_(?:(?P<unmapped>INVALID_ADDRESS)|\w+) at (?P<address>{HEX})",),
         platform=Platform.MACOS,
     ),
     _notice("valgrind", rf"Process terminating with default action of signal \d+ \({_NAME}"),
@@ -83,9 +88,12 @@ _HANDLERS = (
     _notice(
         "Open MPI",
         rf"Signal: [A-Z][\w :]+ \({_NUMBER}\)",
-        parties=(rf"Failing at address: (?P<address>{HEX}|\(nil\))", r"Signal code: (?P<forbidden>Invalid perm)"),
+        parties=(rf"Failing at address: (?P<address>{HEX}|\(nil\))", r"Signal code: (?P<unmapped>Address not mapped)"),
     ),
-    _notice("UCX", rf"Caught signal {_NUMBER} \((?:.* at address (?P<address>{HEX}|\(nil\)))?"),
+    _notice(
+        "UCX",
+        rf"Caught signal {_NUMBER} \((?:.*?(?P<unmapped>not mapped to object)? at address (?P<address>{HEX}|\(nil\)))?",
+    ),
     _notice("LLVM", rf"^Exception Code: {_CODE}\s+(?:#0 )?0x", platform=Platform.WINDOWS),
     _notice("Open CASCADE", rf"The exception is: ?{_NAME}"),
     _notice("PETSc", rf"Caught signal number {_NUMBER}"),
@@ -133,11 +141,12 @@ _HANDLERS = (
         "ctypes",
         rf"exception: (?P<signal>access violation) (?P<access>reading|writing) (?P<address>{HEX})",
         r"Error: exception: (?P<signal>stack overflow|integer divide by zero)",
-        rf"Windows Error {_CODE}",
+        r"Windows Error (?P<code>0x[cC]0000005)",
         platform=Platform.WINDOWS,
         fix="Check the arguments of that foreign call, and its argtypes and restype: without those, a pointer is cut "
         "to 32 bits. An earlier call may also have failed, and returned no handle.",
     ),
+    _notice("ctypes", rf"Windows Error {_CODE}", platform=Platform.WINDOWS),
 )
 _SYSTEMS = (
     _notice(
@@ -161,9 +170,9 @@ _SYSTEMS = (
     # Windows' dialog. Its translations keep the English word for the access.
     _notice(
         "Windows",
-        rf"referenced memory at\s+\"?{_NULL_OR_OTHER}\"?\.\s+The [Mm]emory could not be \"?(?P<access>read|written)",
+        rf"referenced memory at\s+\"?{_ADDRESS}\"?\.\s+The [Mm]emory could not be \"?(?P<access>read|written)",
         *(
-            rf"{HEX}.{{1,80}}?{_NULL_OR_OTHER}[^.\u3002\n]{{0,12}}[.\u3002].{{1,60}}?"
+            rf"{HEX}.{{1,80}}?{_ADDRESS}[^.\u3002\n]{{0,12}}[.\u3002].{{1,60}}?"
             rf"(?=(?P<access>[a-z]+)){access}[\"\u3002]"
             for access in ("read", "written")
         ),
@@ -179,7 +188,7 @@ _SYSTEMS = (
         fix="Native code called abort(), as after a failed check or a C++ exception that nothing caught. This text "
         "does not say whose; the next command does.",
     )._replace(signal="SIGABRT"),
-    _notice("PyStack", rf"process died due (?:to )?a {_PHRASE}(?: accessing address: (?P<address>0x\w{{1,4}})\b)?"),
+    _notice("PyStack", rf"process died due (?:to )?a {_PHRASE}(?: accessing address: {_ADDRESS})?"),
     _notice("Mono", rf"^Got a {_NAME} while executing"),
     _notice("cysignals", rf"SignalError: {_PHRASE}"),
     _notice("systemd", rf"code=(?:dumped|killed), status={_NUMBER}/"),
@@ -270,6 +279,8 @@ _PARENTS = (
         r"echo \$\?\n(?P<status>13\d)$",
         rf"exit codes of the workers are \{{{_NAME}",
         rf"\) was sent {_NAME}",
+        r"\) was sent code (?P<status>13\d)",
+        rf"exit signal {_PHRASE} \(\d",
         r"(?:terminated|killed|interrupted|died|exited|exited prematurely:)(?: by| with| due to| from| on)? signal:? "
         r"(?P<signal>SIG[A-Z]+|\d\d?)\b",
         rf"signal: {_PHRASE}(?: \(core dumped\)|\"?$)",

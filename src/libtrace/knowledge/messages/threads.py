@@ -1,12 +1,11 @@
 """What OpenMP and BLAS runtimes print, and what is printed of threads, forks and hangs."""
 
-from libtrace.knowledge.fixes import ONE_RUNTIME
+from libtrace.knowledge.fixes import ONE_RUNTIME, SPAWN
 from libtrace.knowledge.messages.row import KnownMessage, Weight
 from libtrace.vocabulary.records import Platform
 from libtrace.vocabulary.verdicts import Cause, Rule
 
 _LIMITS = "or raise the limit: ulimit -u, ulimit -v or docker --pids-limit."
-_SPAWN = 'Start the workers with multiprocessing.set_start_method("spawn")'
 _INTERRUPTED = (r"^KeyboardInterrupt:?$",)
 
 THREADS = (
@@ -121,7 +120,7 @@ THREADS = (
         message="the OpenMP runtime aborted the process over a failed check",
         likely="The process has forked after using it, has two copies of it, or has a release of it with a known "
         "fault.",
-        fix=f"Try another version of the runtime. {_SPAWN}, and have the process load one copy.",
+        fix=f"Try another version of the runtime. {SPAWN}, and have the process load one copy.",
     ),
     KnownMessage(
         "numba",
@@ -133,6 +132,7 @@ THREADS = (
         "BLAS",
         (
             r"On entry to (?P<symbol>\w+),? +parameter number +(?P<number>\d+) had an illegal value",
+            r"Parameter (?P<number>\w+) passed to (?P<symbol>cblas_\w+) was",
             r"Parameter (?P<number>\d+) was incorrect on entry to (?P<symbol>\w+)",
         ),
         Rule.BLAS_CRASH,
@@ -147,7 +147,7 @@ THREADS = (
         Rule.FORK_AFTER_THREADS,
         Cause.CRASH,
         "the process forked after GNU OpenMP had started its threads, which the child lacks",
-        f"{_SPAWN}, or fork before the first parallel call.",
+        f"{SPAWN}, or fork before the first parallel call.",
     ),
     KnownMessage(
         "Objective-C",
@@ -155,7 +155,7 @@ THREADS = (
         Rule.FORK_AFTER_THREADS,
         Cause.OBJC_ABORT,
         "a forked child used one of Apple's frameworks, and the Objective-C runtime aborted it",
-        f"{_SPAWN}. OBJC_DISABLE_INITIALIZE_FORK_SAFETY=YES only turns the check off.",
+        f"{SPAWN}. OBJC_DISABLE_INITIALIZE_FORK_SAFETY=YES only turns the check off.",
         platform=Platform.MACOS,
         signal="",
     ),
@@ -165,7 +165,7 @@ THREADS = (
         Rule.FORK_AFTER_THREADS,
         Cause.CRASH,
         "a forked child used CUDA, which its parent had started",
-        f"{_SPAWN}, or leave the GPU alone until they are started.",
+        f"{SPAWN}, or leave the GPU alone until they are started.",
     ),
     KnownMessage(
         "Abseil",
@@ -193,7 +193,7 @@ THREADS = (
         Rule.FORK_AFTER_THREADS,
         Cause.HANG,
         "the process forked while gRPC's threads were at work, which can hang or crash the child",
-        f"{_SPAWN}, or open the channels only after the fork.",
+        f"{SPAWN}, or open the channels only after the fork.",
         weight=Weight.WARNING,
     ),
     KnownMessage(

@@ -1,0 +1,43 @@
+"""What the lines before a crash show: the test or the statement that was running, and its last words."""
+
+import re
+
+from libtrace.logs.observations import Fault
+
+NEARBY = 600  # characters
+_COMPLAINT = re.compile(
+    r"(?i)(error|assert|fatal|failed|cannot|could not"
+    r"|unable to|must be|invalid|unsupported|not supported|exception|corrupt|overflow|deleted)"
+)
+_LAST_IMPORT = re.compile(r"""(?m:^|\]: |-c ["'])(?:import|from) (\w+)[^\n;,]*\n+\Z""")
+_IMPORT_AS_COMMAND = re.compile(r""".{0,200}? -c ["']?(?:import|from) (\w+)[\w. ]*["']?$""", re.MULTILINE)
+_RUNNING = re.compile(
+    r"(?:^|\s)(\S*test\w*\.py(?:::\S*[\w\]]|:\d+: \S*\w)?)[ .sxXFE]*\n?\Z|^In \[\d+\]: (.{1,200})\n\Z"
+    r"""|python[\d.]* -c (["'].{1,200}["'])\n\Z""",
+    re.MULTILINE,
+)
+_OTHER_PROGRAM = re.compile(r"\S+: line \d+: +\d+ [A-Z][^/\n]{5,45}  (?!.*(?i:python|\.py\b))(\.?/.{1,200})")
+_OF_THE_REPORT = re.compile(
+    r"Fatal ?(?:Python|Error: `)|Error Message|error_file|^File |^\*\*\* |^Exception (?:Type|Codes|Note)|[-=*]{20}"
+)
+_TEST_ON_ITS_LINE = re.compile(r"(?:^|\s)(\S*test\w*\.py(?:::\S*[\w\]]|:\d+: \S*\w))\s")
+
+
+def words_before(text: str, position: int, lines_back: int = 4) -> str | None:
+    """Whoever aborts usually says why first."""
+    before = re.sub(r"\[\S+\] \*\*\* Process received signal.*", "", text[max(position - 3000, 0) : position])
+    lines = [line for line in before.split("\n")[:-1] if line]
+    complaints = (line for line in reversed(lines[-lines_back:]) if _COMPLAINT.search(line))
+    return next((line[:300] for line in complaints if not _OF_THE_REPORT.search(line)), None)
+
+
+def add_what_ran(fault: Fault, text: str, start: int, end: int) -> None:
+    """For a crash that is told between `start` and `end`."""
+    earliest, line_start = max(start - NEARBY, 0), text.rfind("\n", 0, start) + 1
+    last_import = _LAST_IMPORT.search(text, earliest, line_start) or _IMPORT_AS_COMMAND.match(text, end)
+    fault.imported = last_import[1] if last_import else None
+    running = _RUNNING.search(text, earliest, start) or _TEST_ON_ITS_LINE.search(text, max(line_start, earliest), start)
+    if running and not fault.imported:
+        fault.during = running[running.lastindex or 0]
+    elif command := _OTHER_PROGRAM.match(text, line_start):
+        fault.during = command[1]
