@@ -48,7 +48,7 @@ def _of_fault(run: Run, moment: Moment, fault: Fault) -> Finding | None:
     if fault.during and not fault.python:
         finding.details.append(Detail("during", fault.during))
     if fault.lacks_innermost:
-        finding.message = re.sub(r"^(\S+|a crash) in ", r"\1 in or under ", finding.message)
+        finding.message = re.sub(r"^(\S+|a crash(?: or a hang)?) in ", r"\1 in or under ", finding.message)
     labels = {each.label for each in finding.details}
     finding.details += [each for each in details_of(filter(None, [mention, *fault.told])) if each.label not in labels]
     return finding
@@ -63,8 +63,8 @@ def _caller_of_framework(observation: Observation) -> PythonFrame | None:
 def _point_to_notes(findings: list[Finding], first: Observation) -> None:
     if not isinstance(first, Fault) or first.native or first.telling_message or first.signal == "SIGKILL":
         return
-    if any(each.rule in _CAN_CRASH for each in findings[1:]):
-        findings[0].likely.append("What the log warns of, below, may be the cause.")
+    if first.follows_a_complaint or any(each.rule in _CAN_CRASH for each in findings[1:]):
+        findings[0].likely.append("What the log says before the crash, below, may be the cause.")
 
 
 def _finding(log: Log, observation: Observation) -> Finding | None:

@@ -124,7 +124,8 @@ def _is_inside(name: str) -> bool:
 
 def add_leads(finding: Finding, fault: Fault, moment: Moment) -> None:
     if not (fault.signal or fault.code or fault.is_called_a_crash):
-        finding.likely.append("The log does not say how the process ended, and the stack is taken for a crash's.")
+        finding.message = re.sub("^a crash in", "a crash or a hang in", finding.message)
+        finding.likely.append("The log names no signal. The advice is for a crash; for a hang, add --timeout SECONDS.")
     if not fault.native:
         _add_place(finding, fault)
     elif not any(frame.library for frame in moment.native):
@@ -139,6 +140,10 @@ def add_leads(finding: Finding, fault: Fault, moment: Moment) -> None:
         if any(TERMINATE.match(frame.symbol or "") for frame in fault.native):
             finding.likely.append("Nothing caught a C++ exception, or a thread was still at work as Python ended.")
     _add_loads_lead(finding, fault)
+    if fault.is_after_the_work:
+        finding.likely.append("The tests had finished, so it crashed as Python ended and its libraries shut down.")
+        finding.fix = "Close windows, pools and other native objects before the end. The next command shows which "
+        finding.fix += "destructor or exit handler it was."
     if fault.last_words and not fault.message:
         finding.details.append(Detail("just before", fault.last_words))
         is_sure = fault.signal == "SIGABRT"
@@ -150,7 +155,7 @@ def add_leads(finding: Finding, fault: Fault, moment: Moment) -> None:
         if is_sure and re.match(r"[A-Z]\w+Error: ", fault.last_words):
             finding.likely.append("That exception was raised in a callback. PyQt, for one, then aborts the process.")
     _add_signals_lead(finding, fault)
-    innermost = " ".join(f"{file_name(frame.module or '')}!{frame.symbol or ''}" for frame in fault.native[:6])
+    innermost = " ".join(f"{file_name(frame.module or '')}!{frame.symbol or ''}" for frame in fault.native[:8])
     place = next((each for each in CRASH_PLACES if re.search(each.pattern, innermost)), None)
     if any("/lib-dynload/" in (frame.module or "") and "_ctypes" not in innermost for frame in fault.native[:1]):
         place = place or DAMAGED_EARLIER

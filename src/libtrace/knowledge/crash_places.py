@@ -18,6 +18,21 @@ CRASH_PLACES = (
         f"{VISUAL_RUNTIME_UPDATE} If a package brings its own older copy, upgrade that package, or import it last.",
     ),
     CrashPlace(
+        "!performForkChildInitialize",
+        "It is a forked child, in which the Objective-C runtime refuses to start one of Apple's frameworks.",
+        f"{SPAWN}.",
+    ),
+    CrashPlace(
+        r"^\S*!blas_memory_alloc",
+        "More threads use OpenBLAS at once than it was built for.",
+        "Start Python with OPENBLAS_NUM_THREADS=1, and call it from fewer threads at once.",
+    ),
+    CrashPlace(
+        r"!abort libstdc\+\+\S*! ",
+        "The C++ runtime called abort, as it does when nothing catches an exception, such as std::bad_alloc.",
+        "Look for a line with `terminate called` before the stack, which names the exception.",
+    ),
+    CrashPlace(
         "_crashOnException",
         "AppKit stopped over an Objective-C exception, which a toolkit for windows has usually caused.",
         "See the report's Application Specific Backtrace. Use a build of the toolkit for this macOS, from the main "
@@ -45,9 +60,15 @@ CRASH_PLACES = (
         "See what the program printed last.",
     ),
     CrashPlace(
-        r"(?i)^(nvoglv\d+|atio\w+|ig\w+icd\d+|\w+_dri|libnvidia-e?glcore|libGLX_\w+|libgallium)[.-]",
+        r"(?i)^(nvoglv\d+|atio\w+|ig\w+icd\d+|\w+_dri|libnvidia-e?gl\w+|lib(?:GLX|EGL)_\w+|libgallium)[.-]",
         "It is the graphics driver's code. It may have been called with no current context, or from another thread.",
         "Draw from the thread that made the context, and update the driver.",
+    ),
+    CrashPlace(
+        r"(?i)^(?:libcuda\.so|nvcuda(?:64)?\.dll|libamdhip64|libhsa-runtime)",
+        "It is the GPU driver's code. It may have been given a freed object, or been called after a fork or at exit; "
+        "or the driver does not fit this build.",
+        "Release GPU objects before the end, start workers with spawn, and try another version of the driver.",
     ),
     CrashPlace(
         r"^(?:(?:com\.apple\.)?(?:AppKit|QuartzCore|HIToolbox)!|libq(?:cocoa|xcb)|qwindows|(?:lib)?Qt\d?[A-Z]|libwx_|wxmsw"

@@ -28,7 +28,8 @@ TAKES_A_BLOCK = regex(r"(__GI_)?_*(libc_)?(c?free|realloc)$")
 ALLOCATOR_MESSAGE = regex(r"(free|malloc\w*|realloc|munmap_chunk)\(\): |double free|corrupted |.*malloc assertion")
 
 TERMINATE = regex(
-    r"std::(__)?terminate|__cxxabiv1::__terminate|__gnu_cxx::__verbose_terminate|__c(xa|lang)_call_terminate"
+    r"terminate$|std::(__)?terminate|__cxxabiv1::__terminate|__gnu_cxx::__verbose_terminate"
+    r"|__c(xa|lang)_call_terminate"
 )
 THROW = regex(r"__cxa_(re)?throw|std::rethrow_exception|std::__throw_|_Unwind_RaiseException")
 MODULE_START = regex(r"PyInit_|init_(?!ial)\w+$")  # the latter is Python 2's

@@ -4,7 +4,7 @@ import re
 
 OTHER_NAMES = {"org.python.python": "Python"}  # macOS may give a framework's identifier
 C_LIBRARY = re.compile(r"libc\.so|libc-\d|libpthread|libsystem_platform|linux-vdso")
-WAY_BACK = re.compile(r"__restore_rt|_sigtramp|__kernel_rt_sigreturn")
+WAY_BACK = re.compile(r"__restore_rt|_sigtramp|__kernel_rt_sigreturn|KiUserExceptionDispatch(?:er)?")
 REPORTS_SIGNAL = re.compile(
     r"^(?:__GI_|g)?(?:raise|signal)$|faulthandler|StackTrace|(?i:backtrace|sig\w*handler|handle_?(?:error|signal))"
 )

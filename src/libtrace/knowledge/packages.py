@@ -7,6 +7,11 @@ from libtrace.deferred import regex
 
 _INSTALLED = regex(r".*(?:(?:site|dist)-packages|\.egg(?:-tmp)?|/egg)[/\\]+(?P<name>[A-Za-z_]\w*)")
 _BUILT_BY_CYTHON = regex(r"(?P<name>[a-z_]\w*)[/\\].*\.pyx$")
+# A frozen program's paths begin at the package, and writers shorten others.
+_WITHOUT_ITS_START = regex(
+    r"(?:.*\.\.\.[/\\])?(?P<name>torch\w*|numpy|scipy|pandas|sklearn|cv2|tensorflow|jax|onnxruntime|llama_cpp|numba"
+    r"|pyarrow|matplotlib|PIL|transformers|paddle)[/\\]"
+)
 # Where the name to install is not the name to import.
 _DISTRIBUTIONS = {
     "cv2": "opencv-python",
@@ -134,7 +139,7 @@ def package_in_message(words: str) -> str | None:
 
 def package_of(path: str) -> str | None:
     """The name to install. A path may pass through a package's folder, and leave it again."""
-    found = _INSTALLED.match(path) or _BUILT_BY_CYTHON.match(path)
+    found = _INSTALLED.match(path) or _BUILT_BY_CYTHON.match(path) or _WITHOUT_ITS_START.match(path)
     is_bare_module = found and found["name"].startswith("_") and path[found.end() :].startswith(".")
     if found is None or is_bare_module or "/../../" in path:
         return None

@@ -24,14 +24,16 @@ SHELL_STATUSES = {132: "SIGILL", 134: "SIGABRT", 136: "SIGFPE", 139: "SIGSEGV"}
 _PHRASES = {
     "SIGSEGV": "segmentation fault|segmentation violation|speicherzugriffsfehler|erreur "
     "de segmentation|violación de segmento|falha de segmentação|errore di segmentazione|ошибка "
-    "сегментирования|段错误|セグメンテーション違反|세그멘테이션 오류",
+    "сегментирования|段错误|セグメンテーション違反|세그멘테이션 오류|segmentierungsfehler|segmentatiefout"
+    "|naruszenie ochrony pamięci|程式記憶體區段錯誤|segmenteringsfel",
     "SIGABRT": "abort trap|aborted|IOT instruction|abgebrochen|abandon|abortado|аварийный останов|已放弃|中止",
     "SIGILL": "illegal instruction|illegal hardware instruction|ungültiger Maschinenbefehl|instruction non permise"
-    "|instrucción ilegal|недопустимая инструкция|非法指令",
-    "SIGBUS": "bus error|总线错误",
+    "|instrucción ilegal|недопустимая инструкция|非法指令|istruzione non consentita|instrução ilegal",
+    "SIGBUS": "bus error|总线错误|Bus-Zugriffsfehler|erreur du bus|ошибка шины",
+    "SIGSYS": "bad system call",
     "SIGFPE": "floating point exception|floating-point exception",
     "SIGTRAP": "trace/BPT trap|trace/breakpoint trap|trace trap",
-    "SIGKILL": "killed|getötet|已杀死",
+    "SIGKILL": "killed|getötet|已杀死|processus arrêté|убито|強制終了",
 }
 SIGNAL_PHRASES = {phrase: signal for signal, phrases in _PHRASES.items() for phrase in phrases.split("|")}
 _OTHER_WORDS = {

@@ -12,16 +12,19 @@ from libtrace.logs.crashed_stack import crashed_stack
 from libtrace.logs.deaths import as_failed_load, deaths, fault_told
 from libtrace.logs.excerpt import excerpt
 from libtrace.logs.last_resort import last_resort, unmarked_failure
-from libtrace.logs.lines_before import words_before
+from libtrace.logs.lines_before import reason_before, words_before
 from libtrace.logs.observations import CudaError, Fault, Message, Observation, Wait
 from libtrace.logs.precedence import first_errors, standing
 from libtrace.logs.runtime_copies import runtime_copies
-from libtrace.logs.silent_tracebacks import silent_traceback, with_its_exception
+from libtrace.logs.silent_tracebacks import failed_load_in, silent_traceback, with_its_exception
 from libtrace.logs.stacks import Stack, read_stacks
 from libtrace.logs.tracebacks import LONGEST, is_warning, line_at, python_lines, traceback_near
 from libtrace.vocabulary.records import Platform
 from libtrace.vocabulary.verdicts import Rule
 
+HANDLED = "During handling of the above exception"
+BEFORE_A_CRASH = 1500  # characters
+OF_THE_SAME_DEATH = ("a crash handler", "a parent process", "a shell", "gdb")
 CAUSE_WORTH = 30  # of a reading in which a crash is only the sequel of something else
 _SYSTEMS = {
     Platform.WINDOWS: re.compile(r"\b[A-Za-z]:\\\w|\.(?:dll|pyd|exe)\b|WinError|\\site-packages\\|DLL load"),
@@ -51,6 +54,8 @@ def _message(mention: Mention, text: str) -> Message:
     message = Message(format=row.source, platform=row.platform, position=start, told=[mention])
     message.is_serious = row.weight is not Weight.WARNING and not re.search(r"\wWarning: ", line_at(text, start))
     message.is_serious &= not (row.is_catch_all and is_warning(line_at(text, start)))
+    if row.follows_its_reason and (reason := reason_before(text, start)):
+        mention.parties["reason"] = reason
     if row.leads_a_stack:
         message.python = python_lines(text[start : start + LONGEST])
     else:
@@ -67,7 +72,8 @@ def _faults(text: str, stacks: list[Stack], told: list[Mention], platform: Platf
     # A shell's words, such as Segmentation fault, are also a part of other tools' lines.
     own = [each for at, each in enumerate(told) if not any(_is_part(each, other, text) for other in told[:at])]
     of_messages = [fault for each in own if (fault := fault_told(each, text, platform))]
-    of_python, of_report = list(faulthandler.parse(text)), list(apple.parse(text))
+    of_python = list(faulthandler.parse(text, has_crashed=any(each.signal != "SIGKILL" for each in of_messages)))
+    of_report = list(apple.parse(text))
     has_crashed = any(each.signal != "SIGKILL" for each in (*of_messages, *of_python))
     stack = crashed_stack(text, stacks, [each.told[0] for each in of_messages], has_crashed=has_crashed)
     if isinstance(stack, Wait):
@@ -134,6 +140,8 @@ def _with_last_resort(log: Log, text: str) -> Log:
         if (completed := _parsed(whole)).observations and not log.observations:
             return completed
         message = last_resort(whole) or message
+    if message and (later := text[message.position :].partition(HANDLED)[2]) and (load := failed_load_in(later)):
+        message = load  # the package had another way to its library, and that one failed too
     if not (message and message.is_serious):
         unmarked = None if log.observations else unmarked_failure(text)
         others = [each for each in (silent_traceback(text), message, unmarked) if each]
@@ -144,6 +152,21 @@ def _with_last_resort(log: Log, text: str) -> Log:
     return Log([message.format, *log.formats], [message, *log.observations], log.gpus)
 
 
+def _with_what_came_before(log: Log, text: str) -> Log:
+    """A crash that shows no place may follow from an earlier line, which only a family knows."""
+    fault = log.observations[0]
+    if len(log.observations) > 1 or not isinstance(fault, Fault) or fault.native or fault.telling_message:
+        return log
+    told = fault.told[0] if fault.told else None
+    earlier = text[: text.rfind("\n", 0, fault.position) + 1][-BEFORE_A_CRASH:]
+    message = None if told and told.row.weight is not Weight.NOTICE else last_resort(earlier)
+    if message is None or message.told[0].row.source in OF_THE_SAME_DEATH:
+        return log
+    message.platform, message.is_serious = fault.platform, False
+    fault.last_words, fault.follows_a_complaint = None, True
+    return log._replace(formats=[*log.formats, message.format], observations=[fault, message])
+
+
 def read_log(content: bytes) -> Log:
     text = decode(content)
     part = excerpt(text)
@@ -152,6 +175,8 @@ def read_log(content: bytes) -> Log:
     log = max(map(_parsed, dict.fromkeys(readings(part))), key=_worth)
     if not any(each.is_serious for each in log.observations):
         log = _with_last_resort(log, next(readings(part, keeps_levels=True)))
+    else:
+        log = _with_what_came_before(log, next(readings(part)))
     if part is not text:
         _count_left_out(log, text, part)
     return log._replace(tells_of_core="(core dumped)" in " ".join(part.split()))

@@ -13,6 +13,7 @@ ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 LONGEST_LINE = 20_000
 _COLOUR = re.compile(r"(?:\x1b|\^\[|\\u001b|\\x1b|\\033|\u241b)\[[\d;?]*[A-Za-z]")
 _ENDLESS_NUMBER = re.compile(r"(\d{40})\d+")  # Python refuses to convert one
+_SPACED = re.compile(r"(?:\S (?:  )?){40,}")  # UTF-16 on a console, which shows each NUL as a space
 _ESCAPE = re.compile(r'\\(?:u([0-9a-fA-F]{4})|(["\\/nrt]))')
 _BREAKING_TAG = re.compile(r"<br ?/?>|</?(?:p|pre|div|li|blockquote)(?: [^<>]*)?>", re.IGNORECASE)
 _INLINE_TAG = re.compile(r"</?(?:code|span|a|b|em|strong|font)(?: [\w-]+=[^<>]*)?>", re.IGNORECASE)
@@ -34,7 +35,7 @@ _QUOTES = str.maketrans({"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": 
 _TIME = r"(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} +\d\d? )?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
 _SOURCE = (
     r"\[(?:[Rr]ank|default) ?\d+\]:?|\[\d+,\d+\]<std\w+>:|\((?:[\w. ]{1,60} )?pid=\w+[^)]*\)|\(raylet[^)]*\)"
-    r"|[\w.-]+-\d+ +\||\[[\w.-]+:\d+\]"
+    r"|(?:[\w.-]+-\d+|[a-z][\w.-]+) +\||\[[\w.-]+:\d+\]"
     r"|\d{1,4}:(?=$| (?! *(?:0x\w+ - |<?\w+::|_*rust_|<unknown>|_?Py\w+$)))"  # and not the number of a frame of Rust's
 )
 _PREFIX = re.compile(
@@ -140,6 +141,7 @@ def unfolded(text: str) -> str:
 
 def readings(text: str, *, keeps_levels: bool = False) -> Iterator[str]:
     """Each way in which it may be meant, the likeliest first. Every line is stripped."""
+    text = _SPACED.sub(lambda found: found[0][::2], text)
     text = _ENDLESS_NUMBER.sub(r"\1", _LINK.sub(r"\1", _BOLD.sub("", _COLOUR.sub("", text))))
     text = _PROMPT.sub("In [0]: ", _AS_CODE.sub(r"\2", _FENCE.sub("\n", _ESCAPED_STAR.sub("*", text))))
     text = re.sub(r"(?m)^(?=Python error: (?:Segm|Abort|Bus|Illegal|Float))", "Fatal ", text)  # the paste began late

@@ -21,12 +21,14 @@ _THROWING = re.compile(r"c10::(Error|detail::)|dmlc::|(paddle|phi|common)::\S*(S
 _NAME_EVERY_LIBRARY = (LogFormat.GDB, LogFormat.LLDB, LogFormat.MACOS_REPORT, LogFormat.COREDUMPCTL)
 # Not SIGSTOP, which lldb also shows for a core file.
 _STOPPED_BY_USER = re.compile(r"(?:received|reason =) signal SIG(?:INT|TSTP|USR\d|QUIT)|Attaching to process")
+_ALL_THREADS_IN_WINDBG = re.compile(r"Suspend: \d+ Teb")
 _SPEAKS_OF_A_HANG = re.compile(
     r"(?i)\b(?:hangs?|hanging|hung|stuck|deadlock\w*|freez\w+|frozen?)\b(?! importlib| runpy)"
 )
 _SPEAKS_OF_A_CRASH = re.compile(
     r"(?i)crash|seg\w* ?fault|segv|core ?dump|abort|exception|violation|signal handler|backtrace:"
 )
+_CALLS_IT_A_CRASH = re.compile(r"Crashed|Crash ID|\*\*\* Aborted at \d")
 _NUMBERED_DOWN = re.compile(r'#[1-9]\d* +(?:Object|Source) "')
 _AT_BREAKPOINT = re.compile(r"(?:Break|Catch)point \d+(?:,| \()|reason = breakpoint")
 
@@ -148,7 +150,7 @@ def _fault(stack: Stack, text: str) -> Fault:
     if stack.layout.format is not LogFormat.WINDBG:  # which has a stricter test
         _drop_far_names(fault)
         frames = fault.native
-    fault.is_called_a_crash = "Crashed" in stack.title
+    fault.is_called_a_crash = bool(_CALLS_IT_A_CRASH.search(text)) or any(each.is_way_back for each in stack.frames)
     is_terminated = any(TERMINATE.match(each.symbol or "") for each in frames[:8])
     fault.signal = "SIGABRT" if is_terminated or _has(frames[:8], frame_names.ABORT) else ""
     if _is_cut_off(stack) or (_NUMBERED_DOWN.match(text, stack.position) and "\n#0 " not in text):
@@ -182,7 +184,8 @@ def crashed_stack(text: str, stacks: list[Stack], told: list[Mention], *, has_cr
     waits_in_handler = _has(stack.frames[:2], frame_names.WAITS) and not _has(
         stack.frames[:12], frame_names.ENDS_A_CRASH
     )
-    is_stopped = _STOPPED_BY_USER.search(text) or _spins(stack, text) or _is_idle(stack, text)
+    is_looked_at = _ALL_THREADS_IN_WINDBG.search(text) and not _SPEAKS_OF_A_CRASH.search(text)
+    is_stopped = is_looked_at or _STOPPED_BY_USER.search(text) or _spins(stack, text) or _is_idle(stack, text)
     if "Crashed" not in stack.title and (waits_in_handler or _is_waiting(stack) or is_stopped):
         main = next((each for each in candidates if re.match(r"Thread 1 \(", each.title)), stack)
         wait = Wait(format=main.layout.format, platform=main.layout.platform, native=main.frames)

@@ -28,8 +28,8 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _IS_ABOUT_CUDA = re.compile(
-    r"cuda\W{0,2}(?:runtime|driver|kernel launch|error|failure|out of memory|initialization)|cuda_?error|gpuassert"
-    r"|error \[cuda\]"
+    r"cuda\W{0,2}(?:runtime|driver|kernel launch|error|failure|out of memory|initialization)|cuda_?error"
+    r"|(?:gpu|cuda) ?assert|error \[cuda\]"
     r"|thcudacheck fail|cuda call|cuda failed|== cudasuccess \(\d"
     r"|\bcu[a-z_\d]+ failed: |gpulaunchkernel|\bcu[a-z]+_status_|while calling cuda\w+\("
     r"|\bcuda\w*(?:\(.{0,200}\)| execution| kernel)? (?:failed|returned)"

@@ -65,7 +65,9 @@ def fault_told(mention: Mention, text: str, platform: Platform) -> Fault | None:
         return None
     _set_access(fault, parties)
     fault.native = [_frame(parties)] if "library" in parties else []
-    if fault.access == Access.EXECUTE and not fault.native and fault.address:
+    if fault.access == Access.EXECUTE and "flags" in parties and not fault.is_unmapped:
+        fault.likely.append("It jumped into data, through a damaged pointer or to code that has been freed.")
+    elif fault.access == Access.EXECUTE and not fault.native and fault.address:
         fault.native = [Frame(address=fault.address)]
     add_what_ran(fault, text, mention.start, mention.end)
     if row.weight is Weight.NOTICE:
@@ -79,8 +81,8 @@ def fault_told(mention: Mention, text: str, platform: Platform) -> Fault | None:
         fault.last_words = words if words and is_telling else None
         if first := _FIRST_TO_FAIL.search(text, mention.end, mention.end + 3000):
             fault.likely.append(f"It may only follow from rank {first[1]}, which failed first. See that one's error.")
-    if re.search(r"(?:Error|Exception): ", text[text.rfind("\n", 0, mention.start) + 1 : mention.end]):
-        fault.python = [] if "who" in parties else traceback_before(text, mention.start, NO_KINDS)
+    if row.is_raised:
+        fault.python = traceback_before(text, mention.start, NO_KINDS)
     return fault
 
 
@@ -105,7 +107,8 @@ def _absorb(fault: Fault, other: Fault) -> None:
     fault.is_in_import |= other.is_in_import
     fault.is_in_collector |= other.is_in_collector
     fault.told += other.told
-    if fault.native and fault.address and fault.address == fault.native[0].address:
+    is_at_the_place = fault.native and fault.address and fault.address == fault.native[0].address
+    if is_at_the_place and fault.signal not in ("SIGILL", "SIGFPE", "SIGTRAP"):  # those give the instruction's address
         fault.access = Access.EXECUTE
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from libtrace.events import PythonFrame
 from libtrace.knowledge.prose import is_in_prose
 from libtrace.knowledge.signals import signal_meant
 from libtrace.knowledge.windows_codes import CODES_BY_WORDS
@@ -23,7 +24,13 @@ _OWN_STACK = re.compile(
     r"(?:Current thread \S+(?: \[.*\])?|Stack) \(most recent call first\):\n?((?:(?!Thread |Current ).*\n?)*)"
 )
 _OTHER_STACK = re.compile(r"Thread \S+(?: \[.*\])? \(most recent call first\):\n?((?:(?!Thread |Current ).*\n?)*)")
+_ANY_STACK = re.compile(r"(?:Current t|T)hread \S+(?: \[.*\])? \(most recent call first")
 _IMPORTING = re.compile(r"(?:.*importlib.*\n){0,2}.*in (?:create|exec)_module")
+
+
+def _is_main_thread(frames: list[PythonFrame]) -> bool:
+    """The main thread comes last, so with it the list is whole."""
+    return any(each.function in ("<module>", "_run_module_as_main") for each in frames[-1:])
 
 
 def _add_stack(fault: Fault, part: str) -> None:
@@ -33,15 +40,17 @@ def _add_stack(fault: Fault, part: str) -> None:
             bool(_IMPORTING.match(own[1])),
         )
         fault.is_in_collector = own[1].startswith("Garbage-collecting")
-    elif len(others := _OTHER_STACK.findall(part)) == 1:
+        if not fault.python:
+            fault.likely.append("Its thread has no Python line: it is a native one, or Python was exiting.")
+    elif len(others := _OTHER_STACK.findall(part)) == 1 and _is_main_thread(python_lines(others[0])):
         fault.python = python_lines(others[0])
-        if fault.python:
-            fault.likely.append("It is not marked as the thread that crashed, so a native one may have, beside it.")
-    if not fault.python and (own or _OTHER_STACK.search(part)):
-        fault.likely.append("The log has no Python line for its thread: it is a native one, or Python was exiting.")
+        fault.likely.append("It is not marked as the thread that crashed, so a native one may have, beside it.")
+    elif others:
+        fault.likely.append("No thread here is marked `Current thread`: a native one crashed, or that part is cut off.")
 
 
-def parse(text: str) -> Iterator[Fault]:
+def parse(text: str, *, has_crashed: bool) -> Iterator[Fault]:
+    """`has_crashed` is what the rest of the log says. Without that, threads with no heading may be of a timeout."""
     headings = [each for each in _HEADING.finditer(text) if not is_in_prose(text, *each.span())][:MOST_FAULTS]
     for heading, following in zip(headings, [*headings[1:], None], strict=False):
         fault = Fault(format=LogFormat.FAULTHANDLER, position=heading.start())
@@ -58,7 +67,8 @@ def parse(text: str) -> Iterator[Fault]:
             add_what_ran(fault, text, *heading.span())
         if fault.python or heading.lastgroup:  # any other fatal error is a known message
             yield fault
-    if not headings and (cut := re.search(r"Current thread \S+(?: \[.*\])? \(most recent call first", text)):
-        fault = Fault(format=LogFormat.FAULTHANDLER, position=cut.start())
+    is_current = "Current thread" in text
+    if not headings and (is_current or has_crashed) and (cut := _ANY_STACK.search(text)):
+        fault = Fault(format=LogFormat.FAULTHANDLER, position=cut.start(), is_called_a_crash=True)
         _add_stack(fault, text[cut.start() : cut.start() + LONGEST])
         yield fault

@@ -46,6 +46,13 @@ LAYOUTS = (
         rf"#{_NUMBER} (?P<symbol>.+?) from (?P<module>/\S+):(?P<offset>\d{{1,12}})$",
         is_of_exception=True,
     ),
+    _layout(
+        LogFormat.PYTORCH,
+        r"(?P<address>[0-9A-F]{16})(?: ?[0-9A-F]{16})? (?P<module>\S+\.(?i:dll|pyd|exe))!(?P<symbol>.+?) \[.*",
+        Platform.WINDOWS,
+        is_of_exception=True,
+        starts_in_handler=True,
+    ),
     _layout(LogFormat.DGL, rf"\[bt\] ?\({_NUMBER}\) ?{_SYMBOLS}", is_of_exception=True),
     _layout(
         LogFormat.LLDB,
@@ -129,7 +136,8 @@ LAYOUTS = (
     ),
     _layout(
         LogFormat.GLOG,
-        rf"(?P<first>PC: )?@ +{_ADDRESS} +(?:(?:\d+|\(unknown\)) +)?(?P<symbol>.+)",
+        rf"(?P<first>PC: )?@ +{_ADDRESS} +(?:(?:\d+|\(unknown\)) +)?"
+        rf"(?:\((?P<module>/.+)\+(?P<offset>{HEX})\)$|(?P<symbol>.+))",
         starts_in_handler=True,
     ),
     _layout(
@@ -168,6 +176,11 @@ LAYOUTS = (
         rf"{_NUMBER} {{2,3}}(?P<symbol>[\w:<]+(?:::|\().*|[A-Za-z]*_\w+)$",
         is_of_exception=True,
         is_outermost_first=True,
+    ),
+    _layout(
+        LogFormat.BACKTRACE,
+        r"(?P<symbol>\w+::[\w:~<>]+|_?Py[A-Z_]\w+|\w+(?= \w+\.cpp)) (?::|(?P<source>\w+\.c(?:pp)?:\d+))$",  # of QGIS
+        Platform.WINDOWS,
     ),
     _layout(
         LogFormat.VISUAL_STUDIO,

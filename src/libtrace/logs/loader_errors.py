@@ -62,7 +62,7 @@ _WINDOWS = (
     r"DLL load failed(?: while importing (?P<name>[\w.]+)| [^:\n]{1,40}(?=:)(?<!\d))?"
     r"(?: with error code (?P<code>-?\d{1,10})|: ?(?P<words>.*))"
     r"(?P<there>)",
-    r"Error ?: DLL load failed(?: while importing (?P<name>\w+))?[.`]*(?!.)(?P<there>)",  # its reason is left out
+    r"(?m:Error ?: |^)DLL load failed(?: while importing (?P<name>\w+))?[.`]*(?!.)(?P<there>)",  # no reason
     r"\[WinError (?P<code>\d+)\](?P<words>.*?)Error loading \"?(?P<name>[^\"\n]+)(?P<there>)",
     r"LoadLibrary failed with error (?P<code>\d+) .{0,200}?when trying to load \"(?P<name>[^\"\n]+)(?P<there>)",
     r"LoadLibrary\w* failed with error:? (?P<code>\d{1,5})\b(?!.*when trying to load)[:.]? ?(?P<words>.*)",

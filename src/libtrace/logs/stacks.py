@@ -15,6 +15,7 @@ DEEPEST_HANDLER = 12
 _ALIKE = {LogFormat.GDB, LogFormat.ADDRESS_SANITIZER, LogFormat.COREDUMPCTL, LogFormat.BACKTRACE}  # for some frames
 _LINE = re.compile(r"^.+(?:\n(?:at|from) [^\s:]+(?::\d+)*$)?", re.MULTILINE)
 _UNMISTAKABLE = re.compile(r"(?<=[\s:\]|])(?:/[^\s(]{1,300}\([^\s)]{0,400}\) ?\[0x|(?:frame )?#\d+:? +0x|@ +0x\w+  )")
+_PLACE = re.compile(r"PC: @ +(0x[0-9a-f]+)")
 _NO_NAME = re.compile(
     r"\?+|n/a|Unknown|\(unknown\)|<unknown(?: function)?>|___lldb_unnamed_symbol.*|unknown function.*|Symbols"
     r"|0x\w+(?: 0x\w+)*|\[\w+\]"
@@ -27,6 +28,7 @@ class Stack(NamedTuple):
     title: str  # the line before it
     frames: list[Frame]  # innermost first
     first_number: int = 0  # of its first line
+    place: int | None = None  # the address of the instruction, where a line before it gives that
 
 
 class _FrameLine(NamedTuple):
@@ -66,7 +68,7 @@ def _frame(layout: Layout, groups: dict[str, str | None]) -> Frame:
         else None,
         is_unloaded=bool(groups.get("unloaded")),
         is_way_back=bool(groups.get("handler") or frame_names.WAY_BACK.fullmatch(symbol or "")),
-        may_have_module="module" not in layout.pattern.groupindex,
+        may_have_module="module" not in layout.pattern.groupindex or layout.format is LogFormat.GLOG,
     )
 
 
@@ -127,7 +129,9 @@ def read_stacks(text: str) -> list[Stack]:
             last = None if frame_names.STACK_TITLE.search(title) else last
             continue
         if last is None or not _continues(last, line, gap):
-            stacks.append(Stack(line.layout, found.start(), title if gap else "", [], line.number or 0))
+            stated = _PLACE.search(text, max(found.start() - 500, 0), found.start())
+            place = number(stated[1]) if stated else None
+            stacks.append(Stack(line.layout, found.start(), title if gap else "", [], line.number or 0, place))
         stacks[-1].frames.append(line.frame)
         last, gap = line, 0
     return [each._replace(frames=_innermost_first(each)) for each in stacks]
@@ -142,6 +146,8 @@ def _is_nameless_libc(frame: Frame) -> bool:
 def past_handler(stack: Stack) -> list[Frame]:
     """Without the frames of a handler that only reported the signal, or raised it again."""
     frames = stack.frames
+    if stack.place and stack.place in (addresses := [frame.address for frame in frames]):
+        return frames[addresses.index(stack.place) :]
     if "first" in stack.layout.pattern.groupindex and stack.layout.starts_in_handler and stack.title.startswith("***"):
         frames = [frame for frame in frames if frame.address]  # glog may not know the place, and gives 0
     ending = (depth for depth, frame in enumerate(frames[:DEEPEST_HANDLER]) if TERMINATE.match(frame.symbol or ""))

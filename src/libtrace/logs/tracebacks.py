@@ -17,7 +17,7 @@ _LAYOUTS = (
     r"^(?P<function><\w+>|\w+) \((?P<path>\S+\.py):(?P<line>\d+)\)$",
 )
 _FRAMES = [re.compile(each, re.MULTILINE) for each in _LAYOUTS]
-_EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception)\b(?::.*)?$", re.MULTILINE)
+EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception)\b(?::.*)?$", re.MULTILINE)
 _WARNING = re.compile(
     r"[Ww]arning\b|\b[WI] (?:tensorflow|external)|^[WI]\d{4} |\b(?:WARNING|INFO|DEBUG|(?<!NCCL )WARN)\b|\[[WI][\]:]"
     r"|failed call to cuInit|\(ignored\)|: ignored|[Ff]all(?:ing|s)? ?back|Retrying"
@@ -50,7 +50,7 @@ def is_logged_for_debugging(text: str, position: int) -> bool:
     start = text.rfind(HEADING, max(position - LONGEST, 0), position)
     if start <= 0 or not re.search(r"\bDEBUG\b.*(?i:fail|error|exception)", line_at(text, start - 1)):
         return False
-    return not _EXCEPTION.search(text, start, text.rfind("\n", 0, position) + 1)
+    return not EXCEPTION.search(text, start, text.rfind("\n", 0, position) + 1)
 
 
 def traceback_before(text: str, position: int, kinds: str) -> list[PythonFrame]:
@@ -60,7 +60,7 @@ def traceback_before(text: str, position: int, kinds: str) -> list[PythonFrame]:
     """
     earliest, line_start = max(position - LONGEST, 0), text.rfind("\n", 0, position) + 1
     start = max(text.rfind(HEADING, earliest, position), earliest)
-    ended = [each for each in _EXCEPTION.finditer(text, start, line_start) if not re.search(kinds, each[0])]
+    ended = [each for each in EXCEPTION.finditer(text, start, line_start) if not re.search(kinds, each[0])]
     return python_lines(text[ended[-1].end() if ended else start : position])[::-1]
 
 
@@ -90,5 +90,5 @@ def traceback_near(text: str, position: int, kinds: str) -> list[PythonFrame]:
     start = text.find(HEADING, position, position + LONGEST)
     if start < 0:
         return []
-    exception = _EXCEPTION.search(text, start, start + LONGEST)
-    return python_lines(text[start : exception.start() if exception else start + LONGEST])[::-1]
+    exception = EXCEPTION.search(text, start, start + LONGEST)
+    return python_lines(text[start : exception.start()])[::-1] if exception else []  # cut off, it lacks the place

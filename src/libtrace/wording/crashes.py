@@ -20,6 +20,7 @@ SIGNAL_CAUSES = {
     "SIGSYS": "a system call that a seccomp filter forbids",
     "STATUS_INTEGER_DIVIDE_BY_ZERO": "an integer division by zero",
     "STATUS_ILLEGAL_INSTRUCTION": ILLEGAL_INSTRUCTION,
+    "STATUS_FATAL_APP_EXIT": "a call of abort, as after a failed check or a C++ exception that nothing caught",
     "STATUS_BREAKPOINT": "a breakpoint instruction",
     "STATUS_STACK_BUFFER_OVERRUN": "a fail-fast; despite its name, most often a call of abort",
 }
@@ -150,6 +151,15 @@ def _fix_in_python(run: Run, fatal: Crash) -> str:
     )
 
 
+def _fix_without_owner(name: str, fatal: Crash) -> str:
+    """A log may show the place and not whose it is. That may be the system's code, which was only handed the fault."""
+    whose = "The next command shows the package and the Python line that led there."
+    if fatal.cause != Cause.FAULT:
+        reason = "The message above says why" if fatal.fault.message else "It usually prints its reason first"
+        return f"{name} gave up on purpose. {reason}. {whose}"
+    return f"{whose} Check the values that reach {name}; if they are sound, try another version of that package."
+
+
 def crash_fix(run: Run, fatal: Crash) -> str:
     """For one that has no diagnosis."""
     cause, blamed, moment = fatal.cause, blamed_place(run, fatal), fatal.moment
@@ -176,6 +186,8 @@ def crash_fix(run: Run, fatal: Crash) -> str:
             f"{name} reached std::terminate with no exception. Most often a std::thread was destroyed before its "
             f"join: close the object that owns it first, and {report}."
         )
+    if not (run.source.has_whole_faults or (library and run.facts_of(library).package)):
+        return _fix_without_owner(name, fatal)
     if cause != Cause.FAULT:
         reason = (
             "The message above names the check that failed"

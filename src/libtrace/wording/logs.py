@@ -14,7 +14,7 @@ UNRELIABLE_SHOWN, LONGEST_UNRELIABLE = 3, 60
 _INSTALLED = regex(r"-packages[/\\]|^/usr/lib|^/System/")
 _INSTALLED_PYTHON = regex(
     r"-packages|[/\\][lL]ib(64)?[/\\]|^PyInstaller[/\\]|(^|[/\\])ctypes[/\\]|\.(pyx|px[di])$|^<"
-    r"|[./]egg\b|__init__\.py$"
+    r"|[./]egg\b|__init__\.py$|/bin/[\w-]+$"
 )
 # The system's, Python's and the large frameworks'. Whatever else is on a stack is taken for the user's own.
 _NOT_OWN = regex(
@@ -29,6 +29,8 @@ def _is_users(library: Lifetime | None) -> bool:
         return False
     if library.opened == library.name and is_extension(library.name):
         return False  # mostly a package's, whose folder the log leaves out
+    if re.fullmatch(r"(?:[A-Z]+[a-z]+){2,}", library.opened):
+        return False  # as macOS's frameworks are named
     if re.search(r"\.so\.\d|[-.]\d[\d.]*\.dylib$", library.name):
         return False  # a library with a version in its name has been released
     return not (_INSTALLED.search(library.opened) or _NOT_OWN.match(library.name) or is_cuda_library(library.name))

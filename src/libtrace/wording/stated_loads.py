@@ -96,7 +96,9 @@ class StatedLoad:
         is_missing = self._symptom.cause is Cause.NOT_FOUND and not failed.is_there
         # An import statement may name the user's own module, so no command installs that.
         name = name or (failed.imported and distribution_of(failed.imported))
-        self._user = name or (not is_missing and self.library) or "the package that needs it"
+        is_for_torch = any(re.search(r"torch[/\\]_ops\.py$", frame.path) for frame in failed.moment.python)
+        name_for_advice = name or ("this extension of PyTorch's" if is_for_torch else None)
+        self._user = name_for_advice or (not is_missing and self.library) or "the package that needs it"
         self._is_bundled = bool(_OF_A_BUNDLE.search(failed.name or ""))
         self.symbol: str | None = None
         self.details = [Detail("package", name)] if name else []
@@ -220,6 +222,8 @@ class StatedLoad:
         elif _OF_FFMPEG.match(missing):
             likely = "It is a part of FFmpeg, and each major version of that has other numbers."
             fix = f"Install the FFmpeg that has {missing}, with its shared libraries; or a build for the FFmpeg here."
+        elif re.match(r"lib(GLX|EGL)_nvidia", missing):
+            fix = "It comes with NVIDIA's driver. A container needs NVIDIA_DRIVER_CAPABILITIES=all to get it."
         elif missing in ATLAS_LIBRARIES:
             fix = "Install it. On Debian and Raspberry Pi OS up to version 12: apt-get install libatlas3-base."
         elif self._run.is_macos and _OF_A_BUILD.search(path):
@@ -289,7 +293,8 @@ class StatedLoad:
             fix += "source file with that function is compiled and linked."
         expected, needer = (each.search(self._failed.message) for each in (_EXPECTED_IN, _REFERENCED_FROM))
         if needer and (name := file_name(needer[1])) != self.library:
-            words, user = f"is there, but {name}, which it uses, needs {brief(symbol)} and does not find it", name
+            words = f"is there, but {name}, which it uses, needs {brief(symbol)} and does not find it"
+            user = package_of(needer[1]) or name
         if _OF_LATER_MACOS.search(self._failed.message):
             likely = "It was built for a later macOS than this one."
             fix = f"Install a build of {user} for this macOS, or upgrade that."
@@ -310,20 +315,24 @@ class StatedLoad:
             fix = own_fix or FOR_A_MISSING_DLL
             if self.library == "fbgemm.dll":
                 fix = f"If this is torch 2.4.0, upgrade it: that release needs libomp140.x86_64.dll. Otherwise: {fix}"
+            if name.startswith(("libtorchcodec", "libtorio", "libtorchaudio_ffmpeg")):
+                fix = "Install an FFmpeg with shared libraries, in a version that it supports, and give its "
+                fix += "bin folder to os.add_dll_directory."
             if _NEEDS_CUDA.search(name):
                 trt = ", and TensorRT" if re.search("(?i)nvinfer|tensorrt", name) else ""
                 fix = f"Install CUDA and cuDNN{trt}, in the major versions that it was built for. Put their bin "
                 fix += "folders on PATH, and give them to os.add_dll_directory."
             if self._failed.is_there:
                 return _Words(Cause.MISSING_DEPENDENCY, "is there, but a DLL that it needs was not found", fix)
-            likely = "It may be there, and lack a dependency: Windows says the same for both."
             is_by_name = self.library and self.library == self._failed.name
             first = (
                 "Install what has it, for this Python's processor, and load it by its full path"
                 if is_by_name
                 else "Check its path"
             )
-            return _Words(cause, "was not found", f"{first}. If it is there: {fix}", likely)
+            if self._package and not is_by_name and self.library:
+                first = f"Install {user} and what it uses in versions that belong together, and check this path"
+            return _Words(cause, "was not found, or lacks a DLL that it needs", f"{first}. If it is there: {fix}")
         if cause is Cause.UNDEFINED_SYMBOL:
             likely = (
                 f"An older copy of that DLL was found first, or {user} was built for another version of what it uses."

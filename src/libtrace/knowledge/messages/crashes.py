@@ -144,6 +144,7 @@ CRASHES = (
         "the C++ runtime",
         (
             r"terminate handler is called! The last OpenCV error is:\s+(?P<said>.*)",
+            r"Unhandled exception caught in c10/util/AbortHandler",
             r"terminate called (?:recursively|throwing an exception)",
         ),
         message="{place} aborted the process, as nothing caught a C++ exception",
@@ -496,7 +497,7 @@ CRASHES = (
         message="a rank called MPI_Abort, which ended the job",
         fix="See what that rank printed last. The launcher's lines only follow from it.",
         weight=Weight.SYMPTOM,
-        parties=(r"^(?!.*MPI_A)(?P<reason>.{0,120}(?i:\berror\b|Error: ).{0,120})$",),
+        follows_its_reason=True,
     ),
     KnownMessage(
         "the system's dialog",

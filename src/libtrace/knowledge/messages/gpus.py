@@ -194,6 +194,14 @@ GPUS = (
     ),
     KnownMessage(
         "NVIDIA's driver",
+        (r"API call is not supported in the installed CUDA driver", r"Failed to get driver entry point '\w+'"),
+        Rule.CUDA_ERROR,
+        Cause.RETURNED,
+        "{package} asked NVIDIA's driver for a function that this driver does not offer in that version",
+        "Upgrade {owner}, or install the build for this driver's CUDA. If the driver is the older one, update it.",
+    ),
+    KnownMessage(
+        "NVIDIA's driver",
         (r"Failed to initialize NVML: Driver/library version mismatch",),
         Rule.CUDA_ERROR,
         Cause.RETURNED,

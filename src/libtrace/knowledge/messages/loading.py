@@ -304,7 +304,8 @@ _OF_LIBRARIES = (
     _failure(
         "a window system",
         Cause.OTHER,
-        r"opcode of failed request: +\d+ \((?:GLX|X_GLX\w+)\)",
+        r"opcode of failed request: +\d+ \(X_GLX(?:Create|Query|Get)\w+\)",
+        r"\(GLX\)\s+Minor opcode of failed request: +(?:3|24|34)\b",  # the requests that create one
         r"(?:[Ff]ailed to|Could not|Cannot|Unable to) create (?:an? |the )?(?:OpenGL|GLX|EGL|GL)\b.*",
         r"(?:[Ff]ailed to|Could not|Cannot|Unable to) initialize (?:an? |the |headless )?(?:OpenGL|GLX|EGL)\b.*",
         r"GLX: (?:Failed to create context|No GLXFBConfigs returned)",
@@ -413,7 +414,7 @@ _OF_LIBRARIES = (
     _failure(
         "torchcodec",
         Cause.OTHER,
-        r"Could not load libtorchcodec",
+        r"Could not load .{0,200}?libtorchcodec",
         message="torchcodec could not load its library",
         likely="FFmpeg's shared libraries are missing or of a version that it lacks, or it is made for another torch.",
         fix="Install FFmpeg with its shared libraries, as conda-forge's has, and the torchcodec for this torch.",

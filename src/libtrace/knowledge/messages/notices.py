@@ -117,7 +117,7 @@ _HANDLERS = (
     _notice("Fortran", rf"forrtl: severe \(\d+\): {_NAME}", r"forrtl: error \(76\): (?P<signal>Abort trap)"),
     _notice(
         "cppyy", r"SegmentationViolation: (?P<signal>segfault) in C\+\+", parties=(r"ll\.\w+: (?P<said>.{1,200})",)
-    ),
+    )._replace(is_raised=True),
     _notice(
         "WinDbg",
         rf"EXCEPTION_CODE_STR: +{_CODE}",
@@ -145,8 +145,8 @@ _HANDLERS = (
         platform=Platform.WINDOWS,
         fix="Check the arguments of that foreign call, and its argtypes and restype: without those, a pointer is cut "
         "to 32 bits. An earlier call may also have failed, and returned no handle.",
-    ),
-    _notice("ctypes", rf"Windows Error {_CODE}", platform=Platform.WINDOWS),
+    )._replace(is_raised=True),
+    _notice("ctypes", rf"Windows Error {_CODE}", platform=Platform.WINDOWS)._replace(is_raised=True),
 )
 _SYSTEMS = (
     _notice(
@@ -190,7 +190,7 @@ _SYSTEMS = (
     )._replace(signal="SIGABRT"),
     _notice("PyStack", rf"process died due (?:to )?a {_PHRASE}(?: accessing address: {_ADDRESS})?"),
     _notice("Mono", rf"^Got a {_NAME} while executing"),
-    _notice("cysignals", rf"SignalError: {_PHRASE}"),
+    _notice("cysignals", rf"SignalError: {_PHRASE}")._replace(is_raised=True),
     _notice("systemd", rf"code=(?:dumped|killed), status={_NUMBER}/"),
     # Each language has its own labels, but the same values in the same order.
     _notice(

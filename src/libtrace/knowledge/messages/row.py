@@ -50,4 +50,6 @@ class KnownMessage(NamedTuple):
     signal: str = "SIGABRT"  # that follows it, unless a group says; empty for any
     leads_a_stack: bool = False  # of Python, with its innermost frame first
     is_catch_all: bool = False  # for words that no other row knows; on a line that only informs, it is a note
+    follows_its_reason: bool = False  # which is on a line before it
+    is_raised: bool = False  # as an exception, by the very process that crashed, and not by its parent
     provider: str = ""  # a package that is never the one at fault

@@ -129,9 +129,19 @@ THREADS = (
         fix="Install tbb, which numba then uses; or call parallel functions from one thread.",
     ),
     KnownMessage(
+        "cuBLAS",
+        (r"On entry to (?P<symbol>\w+_EX|cu(?:blas|sparse)\w+)(?:\(\))? +parameter number +(?P<number>\d+)",),
+        Rule.CUDA_ERROR,
+        Cause.RETURNED,
+        "NVIDIA's library refused argument {number} of {symbol}",
+        "Look for an empty or a huge array. Install the CUDA libraries that the framework was built for, and take "
+        "other copies off the library path.",
+        weight=Weight.SYMPTOM,
+    ),
+    KnownMessage(
         "BLAS",
         (
-            r"On entry to (?P<symbol>\w+),? +parameter number +(?P<number>\d+) had an illegal value",
+            r"On entry to (?!\w+_EX|cu)(?P<symbol>\w+),? +parameter number +(?P<number>\d+) had an illegal value",
             r"Parameter (?P<number>\w+) passed to (?P<symbol>cblas_\w+) was",
             r"Parameter (?P<number>\d+) was incorrect on entry to (?P<symbol>\w+)",
         ),

@@ -12,6 +12,11 @@ from libtrace.wording.cuda import add_cuda_failure
 from libtrace.wording.fields import new_finding
 from libtrace.wording.gpu_targets import add_coverage, rebuild_for
 
+_NOT_BUILT_FOR_IT = (
+    "The GPU is newer or older than those that it was built for. If only some of its source files leave this GPU out, "
+    "it fails only at times."
+)
+
 
 def gpu_arch_mismatch(run: Run) -> Iterator[Verdict]:
     for process in run.processes:
@@ -42,7 +47,6 @@ def _finding(run: Run, process: Process, failure: CudaFailure) -> Finding:
         named = " and ".join(f"{major}.{minor}" for major, minor in process.cuda.gpus)
         finding.details.append(Detail("GPUs", f"compute capability {named}"))
     if not run.source.has_files:
-        finding.likely.append(
-            "Each source file has its own targets. If only some lack this GPU, it fails only at times."
-        )
+        finding.likely.append(_NOT_BUILT_FOR_IT)
+        finding.fix += " For PyTorch itself, torch.cuda.get_arch_list() shows the GPUs that a build supports."
     return finding

@@ -255,6 +255,6 @@ OF_LOADS = (
         "library path before Python starts. The next command shows which files were tried, and why each failed.",
         needs=rf"^(?!.*no version information).*(?:{RAISED}|^Error ).*"
         r"(?i:(?:fail\w* to|unable to|not|n't|error) (?:be )?(?:load|find|found|locat|import|open)"
-        r"|load\w* (?:failed|error)|is missing|not installed)",
+        r"|(?:load\w*|dlopen) (?:failed|error)|is missing|not installed)|ImportError: .*\.(?:so|dll|dylib|pyd)\b(?!\))",
     ),
 )

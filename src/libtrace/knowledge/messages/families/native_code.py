@@ -30,7 +30,7 @@ OF_NATIVE_CODE = (
             r"INTERNAL ASSERT FAILED",
             r"(?i:unknown C\+\+ exception)",
             r"Caught an unknown exception!",
-            r"(?:^|(?<=: ))INTERNAL(?: Error)?: ",
+            r"(?:^|(?<=: ))INTERNAL(?: Error)?: (?!.*(?i:gpu|cuda).*fail)",
             r"\bInternal(?:Error|Exception): (?=.*\.(?:cc|cpp|cu|h)\b)",
         ),
         message="{package} failed inside its native code, and raised that as an exception",
@@ -78,6 +78,7 @@ OF_NATIVE_CODE = (
         (
             r"(?i:(?:workers?|engine|(?:sub)?process(?:es)?|raylet|server|kernel|actor|child)\b.{0,60}?"
             r"\b(?:died|crashed|is dead|(?:exited|terminated) (?:unexpectedly|abnormally)))",
+            r"(?:Error|Exception): .{0,80}(?:exited unexpectedly|(?:process|instance|server) crash)",
             r"TerminatedWorkerError:|BrokenProcessPool:",
             r"EngineDeadError: |WorkerLostError: |KilledWorker: |Termination is unexpected",
             r"Pin memory thread exited unexpectedly|Engine core initialization failed|ChildFailedError:?\s*$",

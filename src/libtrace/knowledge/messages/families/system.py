@@ -67,7 +67,7 @@ OF_THE_SYSTEM = (
     ),
     KnownMessage(
         "PortAudio",
-        (r"PortAudioError: ", r"\[Errno -999\d\] "),
+        (r"PortAudioError: ", r"\[Errno -999\d\] ", r"^Expression '.*' failed in '\S*hostapi/"),
         message="PortAudio could not use the audio device as it was asked to",
         likely="There is no such device, another program holds it, or it lacks that sample rate or number of channels.",
         fix="List the devices (python -m sounddevice), and choose one with settings that it supports.",

@@ -38,7 +38,7 @@ OF_THREADS = KnownMessage(
     (),
     Rule.HANG,
     None,
-    "this lists the Python stacks of threads, and shows no crash",
+    "this shows where Python was at one moment, and shows no crash",
     "If the program hung, look at the last line of the main thread. The next command adds the native stacks.",
     weight=Weight.WARNING,
 )
@@ -47,5 +47,40 @@ WITHOUT_HEADING = KnownMessage(
     (),
     message="this is a part of faulthandler's output, without the heading that says whether it is a crash or a timeout",
     fix="Give libtrace its first lines too, from `Fatal Python error` or `Timeout` on.",
+    weight=Weight.WARNING,
+)
+NO_PATH = KnownMessage(
+    _SOURCE,
+    (),
+    Rule.LOAD_FAILURE,
+    Cause.NOT_FOUND,
+    "{package} found no path for a native library, and gave ctypes None",
+    "Install the library that it wraps, or put its folder on PATH or the library path. A wheel may bring it.",
+)
+NO_FUNCTION = KnownMessage(
+    _SOURCE,
+    (),
+    Rule.LOAD_FAILURE,
+    Cause.UNDEFINED_SYMBOL,
+    "{package} asked a native library for a function that it does not have",
+    "Install the version of the library that belongs to this package, and take older copies off the library path.",
+    "The library that was found is of another version than the Python code, or was not found at all.",
+)
+FROM_NATIVE_CODE = KnownMessage(
+    _SOURCE,
+    (),
+    message="the compiled part of {package} raised an exception; the process did not crash",
+    fix="Start from its message, and check the values that reach that call. If they are sound, install a build of "
+    "{owner} for this system and GPU.",
+    weight=Weight.WARNING,
+)
+INTERRUPTED = KnownMessage(
+    _SOURCE,
+    (),
+    Rule.HANG,
+    None,
+    "Python was interrupted in or under a call that {package} made",
+    "If it hung there, take the native stacks of all threads and workers, as the next command does.",
+    "One interruption does not show whether it was stuck, or only at work.",
     weight=Weight.WARNING,
 )

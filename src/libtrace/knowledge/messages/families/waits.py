@@ -49,6 +49,16 @@ OF_WAITS = (
         weight=Weight.WARNING,
     ),
     KnownMessage(
+        "gdb",
+        (r"(?:mutex|futex)=(?:\w+@entry=)?0x\w+ <_rtld_global\+\d+>",),
+        Rule.HANG,
+        None,
+        "a thread waits for the lock of the loader, which loads and lists libraries",
+        "Find the thread that holds it, in the stacks of all, as the next command does. Import the packages before any "
+        "thread starts.",
+        "Another thread is loading or listing libraries, and waits in turn for this one, or for the GIL.",
+    ),
+    KnownMessage(
         "a watchdog",
         (
             r"No available shared memory broadcast block found in \d+ sec",

@@ -106,6 +106,15 @@ WARNINGS = (
         weight=Weight.WARNING,
     ),
     KnownMessage(
+        "GLib",
+        (r"\): (?P<part>[\w-]+)-CRITICAL \*\*: .*assertion .* failed",),
+        message="{part} was given an object that is not valid, and went on; a crash can follow",
+        likely="The object was already destroyed, was used from a second thread, or belongs to a second copy of GLib.",
+        fix="Load GLib and what uses it from one source, such as conda or the system. With G_DEBUG=fatal-criticals it "
+        "stops there, and the next command shows the caller.",
+        weight=Weight.WARNING,
+    ),
+    KnownMessage(
         "tokenizers",
         (r"just got forked, after parallelism has already been used",),
         Rule.FORK_AFTER_THREADS,
