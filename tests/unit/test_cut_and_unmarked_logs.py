@@ -41,7 +41,7 @@ WAITING_THREAD = (
             "another process of the job has died",
         ),
         (
-            f"ImportError  Traceback (most recent call last)\nFile {SITE}/mesher/io.py:3, in <module>\n----> 3 import a",
+            f"ImportError  Traceback (most recent call last)\nFile {SITE}/mesher/io.py:3, in <module>\n--> 3 import a",
             "note[load-failure]: an import failed in mesher, and the text ends before the reason",
         ),
         (

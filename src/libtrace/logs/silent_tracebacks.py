@@ -13,7 +13,7 @@ from libtrace.logs.tracebacks import EXCEPTION, HEADING, LONGEST, is_logged_for_
 LAST_LINES = 600  # characters
 MOST_EXCEPTIONS = 5
 _IPYTHON_HEADING = re.compile(r"^(\w+(?:Error|Exception|Pool|Interrupt)) +Traceback \(most", re.MULTILINE)
-_RAISE = re.compile(r"""^(?:-+> ?\d+ +)?raise ([\w.]+)\(((?:\s*(?:\d+ +)?f?(?:".*"|'.*'))+)""", re.MULTILINE)
+_RAISE = re.compile(r"^(?:-+> ?\d+ +)?raise ([\w.]+)\(([^)]*)", re.MULTILINE)
 _LOADS = re.compile(r"(?i)^(?:-+> ?\d+ +)?(?!\d).*(?:dlopen|[CW]i?n?DLL|load_?\w*lib(?:rary)?)\(", re.MULTILINE)
 _MISSING = re.compile(r"cannot import name '?(?P<name>\w+)|No module named '?(?P<module>\w+\.[\w.]+)")
 _OWN_IMPORT = re.compile(r"^(?:-+> ?\d+ +)?from (?P<parent>\.+|[\w.]+) import ", re.MULTILINE)
@@ -30,7 +30,7 @@ def with_its_exception(text: str) -> str | None:
     if EXCEPTION.search(text, start) or not python_lines(text[start:]):
         return None
     if raised := _RAISE.search(text, max(len(text) - LAST_LINES, start)):
-        words = " ".join(each[1] for each in re.findall(r"""(["'])(.*)\1""", raised[2]))
+        words = " ".join(re.sub(r"""(?m)^\d+ |f?"|\\n""", "", raised[2]).split())
         return f"{text}\n{raised[1]}: {words}"
     kinds = _IPYTHON_HEADING.findall(text)
     return f"{text}\n{kinds[-1]}: " if kinds and kinds[-1] != "KeyboardInterrupt" else None
