@@ -72,7 +72,7 @@ def test_field_report_of_triton_after_tensorflow(lab):
         "llvm_register",
         lab.site("global"),
     )
-    assert finding.message.startswith("libtriton.so got 2 symbols of its own from libtensorflow_framework.so")
+    assert finding.message.startswith("libtriton.so got 2 symbols from libtensorflow_framework.so (of tensorflow)")
     assert ("(triton 3.5, pip)" in run.stderr, "(tensorflow 2.20, pip)" in run.stderr) == (True, True)
     assert finding.fix.startswith("Import triton before tensorflow.")
     assert lab.python(f'load("{triton}"); load("{tensorflow}", os.RTLD_GLOBAL)').report.findings == []

@@ -36,7 +36,7 @@ def _pending(run: Run, destructor: ThreadDestructor) -> Reason:
     function = brief(name) if name else describe.code(run, destructor.function)
     return Reason(
         "the destructor of a thread_local had yet to run",
-        f"until the end of {_thread(destructor)}, which has a thread_local for {function} to destroy",
+        f"until {_thread(destructor)} ends, and runs {function} to destroy its thread_local",
         "Call the library only on threads that end before its close, or give its thread_local objects no destructor.",
     )
 

@@ -57,8 +57,8 @@ def _finding(run: Run, process: Process, call: ExitCall, place: Location) -> Fin
     line = describe.own_line(run, moment)
     finding.fix = (
         f"Python cannot catch this. See what {name} printed last{f', and what {line} gave it' if line else ''}. "
-        "To survive it, make that call in a child process; "
-        f"for good, {maintainers(run, place.library)} should return an error."
+        "To survive it, make that call in a child process. "
+        f"The lasting fix is for {maintainers(run, place.library)} to return an error."
     )
     if call.event.interrupted:
         finding.details.append(Detail("under", "a signal handler"))

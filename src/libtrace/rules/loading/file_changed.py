@@ -81,7 +81,7 @@ def _finding(run: Run, process: Process, library: Lifetime, change: events.FileC
     finding.history = describe.lifetime_steps(run, library, process.pid)[:1]
     finding.history.append(Step(time=finding.time, event="changed", where="on the disk"))
     if change.how == FileChange.REPLACED:
-        finding.fix = "The process keeps the old code, and mixes in the new. Restart it, and install only between runs."
+        finding.fix = "The process may mix this old code with new files. Restart it, and install only between runs."
     else:
         finding.fix = "That changes the code as it runs. Let the run end first, or rename a new file into place."
     return finding

@@ -84,11 +84,10 @@ def _finding(
 ) -> Finding:
     user, taker = copy_of(run, library), copy_of(run, winner)
     owner = _owner(linkage, library, capture)
-    whose = "of its own" if owner is library else f"of {owner.name}"
+    whose = "its own" if owner is library else f"{owner.name}'s"
     count = counted_with_commas(capture.count, "symbol")
-    message = f"{library.name} got {count} {whose} from {winner.name}"
-    if taker.package:
-        message += f", of {owner_name(taker)}"
+    package = f" (of {owner_name(taker)})" if taker.package else ""
+    message = f"{library.name} got {count} from {winner.name}{package} instead of {whose}"
     finding = new_finding(run, process, Rule.SYMBOL_CAPTURE, "note", message)
     set_library(finding, run, winner)
     finding.time = describe.seconds(library.load_time)
@@ -101,6 +100,7 @@ def _finding(
         finding.history.append(describe.python_step(run, "global", request.moment, request.moment.time))
     finding.history += describe.lifetime_steps(run, library, process.pid)[:1]
     finding.fix = (
-        f"{reorder(run, user, winner)} Or keep them in separate processes. For good, one must hide these symbols."
+        f"{reorder(run, user, winner)} Or keep them in separate processes. "
+        "The lasting fix is for one of them to hide these symbols."
     )
     return finding
