@@ -283,6 +283,23 @@ class Mark(Struct, kw_only=True):
     end_time: float | None  # None if it lasted to the end
 
 
+class MemorySize(Struct, frozen=True, kw_only=True):
+    """One measurement of a process: a large new peak, or the last before a SIGKILL. Sizes are in bytes."""
+
+    time: float
+    resident: int
+    limit: int | None  # of its cgroup, or else the machine's memory
+
+
+class StayedLibrary(Struct, kw_only=True):
+    """A library that was closed, and stayed mapped."""
+
+    path: str | None
+    close_time: float
+    close_site: str | None
+    reason: str  # for people
+
+
 class Process(Struct, kw_only=True):
     id: str
     host: str | None
@@ -315,6 +332,8 @@ class Process(Struct, kw_only=True):
     no_stacks: str | None = None  # for people: why its threads could not be read
     marks: list[Mark] = []
     is_running: bool = False  # it has asked for this report itself, in the middle
+    memory: list[MemorySize] = []
+    stayed: list[StayedLibrary] = []
 
 
 class Termination(Struct, kw_only=True):

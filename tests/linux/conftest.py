@@ -1,5 +1,6 @@
 import pytest
 from support.cuda_double import build_double
+from support.pages import browser, eventful, show  # noqa: F401
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 const SHUTDOWN_SHARE = 0.3;
 const MARGIN = 0.02;
+const BEYOND_ENDS = 0.04; // of the view, so that a mark at an end of the run is whole
 
 function interpolate(from, to, value) {
   let [low, high] = [0, from.length - 1];
@@ -10,21 +11,8 @@ function interpolate(from, to, value) {
     if (from[middle] <= value) low = middle;
     else high = middle;
   }
-  const share = Math.min(1, Math.max(0, (value - from[low]) / (from[high] - from[low])));
+  const share = clamp((value - from[low]) / (from[high] - from[low]), 0, 1);
   return to[low] + share * (to[high] - to[low]);
-}
-
-/** Each trace counts from its own start. This moves those of one host onto one clock. */
-function align({ processes, findings }) {
-  for (const process of processes.filter((each) => each.offset)) {
-    const { offset, libraries, phases, shutdown, pools, marks } = process;
-    for (const each of [process, ...libraries]) [each.start, each.end] = [each.start + offset, each.end + offset];
-    for (const phase of phases) phase[1] += offset;
-    for (const step of shutdown) step[0] += offset;
-    for (const mark of marks) Object.assign(mark, { start: mark.start + offset, end: mark.end + offset });
-    for (const size of pools.flatMap(([, sizes]) => sizes)) size.time += offset;
-  }
-  for (const finding of findings) if (finding.time !== null) finding.time += processes[finding.process]?.offset ?? 0;
 }
 
 class Axis {
@@ -32,7 +20,9 @@ class Axis {
     const moments = (each) => [
       [each.start, each.end],
       each.phases.map(([, time]) => time),
-      each.libraries.flatMap((library) => [library.start, library.end]),
+      each.libraries.flatMap((library) => [library.start ?? each.start, library.end ?? each.end]),
+      each.marks.map((mark) => mark.start),
+      [...each.memory, ...each.stays].map(({ time }) => time),
     ];
     const times = [0, 1e-6, ...processes.flatMap(moments).flat(), ...findings.map((finding) => finding.time ?? 0)];
     this.times = [...new Set(times)].sort((first, second) => first - second);
@@ -41,28 +31,45 @@ class Axis {
     const ranks = phased.filter((each) => each.rank !== null);
     this.lastToEnd = (ranks.length ? ranks : phased).toSorted((first, second) => first.end - second.end).at(-1);
     this.shutdown = this.lastToEnd?.phases[0][1];
-    this.setEven(false);
+    this.placeTimes(false);
+    this.showAll();
   }
 
   // The fourth root gives an hour of quiet only forty times the room of a millisecond.
-  setEven(isEven) {
+  placeTimes(isEven) {
     const gaps = this.times.slice(1).map((time, at) => (time - this.times[at]) ** (isEven ? 1 : 0.25));
     const isLate = (at) => !isEven && this.times[at] >= this.shutdown && this.times[at] < this.lastToEnd.end;
     const [early, late] = [false, true].map((part) => gaps.reduce((sum, gap, at) => sum + gap * (isLate(at) === part), 0));
     const stretch = late ? Math.max(1, ((early / late) * SHUTDOWN_SHARE) / (1 - SHUTDOWN_SHARE)) : 1;
     let sum = 0;
     this.places = [0, ...gaps.map((gap, at) => (sum += gap * (isLate(at) ? stretch : 1)) / (early + late * stretch))];
-    this.showAll();
+  }
+
+  timeAt(place) {
+    return interpolate(this.places, this.times, place);
+  }
+
+  /** The first and the last time in view stay where they are. */
+  setEven(isEven) {
+    const times = [this.left, this.right].map((place) => this.timeAt(place));
+    const [fromX, toX] = times.map((time) => this.x(time));
+    this.placeTimes(isEven);
+    const [from, to] = times.map((time) => interpolate(this.times, this.places, time));
+    if (!(to > from)) return this.show(...times);
+    const width = (to - from) / (toX - fromX);
+    this.left = from - fromX * width;
+    this.right = this.left + width;
   }
 
   show(from, to, margin = MARGIN) {
     const [left, right] = [from, to].map((time) => interpolate(this.times, this.places, time));
     const room = right > left ? (right - left) * margin : 0.05;
-    [this.left, this.right] = [left - room, right + room];
+    const beyond = (Math.min(1, right + room) - Math.max(0, left - room)) * BEYOND_ENDS;
+    [this.left, this.right] = [Math.max(left - room, -beyond), Math.min(right + room, 1 + beyond)];
   }
 
   showAll() {
-    this.show(0, Infinity);
+    this.show(0, Infinity, BEYOND_ENDS);
   }
 
   zoom(factor, at = 0.5) {
@@ -71,11 +78,14 @@ class Axis {
     const wanted = Math.max(width * factor, 1e-10);
     this.left += (width - wanted) * at;
     this.right = this.left + wanted;
+    this.pan(0);
   }
 
   pan(share) {
     const width = this.right - this.left;
-    this.left = Math.min(1 - width / 2, Math.max(-width / 2, this.left + share * width));
+    const beyond = width * BEYOND_ENDS;
+    if (width >= 1) return;
+    this.left = clamp(this.left + share * width, -beyond, 1 + beyond - width);
     this.right = this.left + width;
   }
 
@@ -86,8 +96,8 @@ class Axis {
 
   /** Each as its place and its label, with the digits that tell it from its neighbours. */
   ticks(count) {
-    const places = Array.from({ length: count }, (_, at) => this.left + (MARGIN + at / count) * (this.right - this.left));
-    const times = places.filter((place) => place >= 0 && place <= 1).map((place) => interpolate(this.places, this.times, place));
+    const [left, right] = [Math.max(0, this.left), Math.min(1, this.right)];
+    const times = Array.from({ length: count }, (_, at) => this.timeAt(left + (at / count) * (right - left)));
     const step = Math.min(1, ...times.slice(1).map((time, at) => time - times[at]));
     return times.map((time) => [this.x(time), seconds(time, Math.min(6, 1 - Math.floor(Math.log10(step))))]);
   }

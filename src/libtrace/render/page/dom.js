@@ -4,7 +4,7 @@ const byId = (id) => document.getElementById(id);
 
 function element(tag, className = "", ...children) {
   const made = document.createElement(tag);
-  made.className = className;
+  if (className) made.className = className;
   made.append(...children);
   return made;
 }
@@ -15,12 +15,17 @@ function button(onClick, ...children) {
   return made;
 }
 
+const link = (onClick, ...children) => Object.assign(button(onClick, ...children), { className: "link" });
+
+const folded = (title, ...children) => element("details", "", element("summary", "", title), ...children);
+
+/** Each row is a label, a text or an element, and perhaps a class. Those with no text are left out. */
 function facts(rows) {
-  const known = rows.filter(([, text]) => text);
-  return element("dl", "", ...known.flatMap(([label, text]) => [element("dt", "", label), element("dd", "", text)]));
+  const cells = ([label, text, className]) => [element("dt", className, label), element("dd", className, text)];
+  return element("dl", "", ...rows.filter(([, text]) => text).flatMap(cells));
 }
 
-const stackRows = (stacks) => stacks.map(([label, lines]) => [label, lines.join("\n")]);
+const counted = (count, one, many = `${one}s`) => `${count} ${count === 1 ? one : many}`;
 
 const seconds = (time, digits = 3) => `${time.toFixed(digits)} s`;
 
@@ -28,3 +33,5 @@ function span(time) {
   if (time >= 1) return seconds(time, 2);
   return time >= 0.001 ? `${(time * 1e3).toFixed(1)} ms` : `${Math.round(time * 1e6)} \u00b5s`;
 }
+
+const clamp = (value, low, high) => Math.max(low, Math.min(high, value));

@@ -1,42 +1,53 @@
-// The findings, and the facts of whatever is chosen in the timeline.
+// The cards of the findings, and the parts that they share with the details.
 
-const MARKS_LISTED = 200;
-
-const folded = (title, ...children) => element("details", "", element("summary", "", title), ...children);
-
-function findingCard(finding, onChoice) {
-  const heading = button(() => onChoice(finding), element("b", "", finding.title), element("span", "message", finding.message));
-  heading.title = "Show it in the timeline";
-  const fix = [["fix", finding.fix], ["to confirm", finding.command], ["", finding.caveat]];
-  const stacks = finding.stacks.length ? [folded("Stacks", facts(stackRows(finding.stacks)))] : [];
-  return element("article", `finding ${finding.severity}`, heading, facts([...finding.rows, ...fix]), ...stacks);
+/** A notebook's frame has no access to the clipboard, but may copy what is selected. */
+async function copy(code) {
+  getSelection().selectAllChildren(code);
+  if (!document.execCommand("copy")) await navigator.clipboard.writeText(code.textContent);
+  getSelection().removeAllRanges();
 }
 
+function commandBox(command) {
+  const code = element("code", "", command);
+  const copier = button(async () => {
+    copier.textContent = await copy(code).then(() => "Copied", () => "Press Ctrl+C");
+  }, "Copy");
+  copier.addEventListener("blur", () => (copier.textContent = "Copy"));
+  Object.assign(copier, { title: "Copy the command", ariaLive: "polite" });
+  return element("div", "command", code, copier);
+}
+
+const stackFolds = (stacks, suffix = "") => stacks.map(([label, lines]) => folded(`${label[0].toUpperCase()}${label.slice(1)} stack${suffix}`, element("pre", "", lines.join("\n"))));
+
+const ownLineRow = (line) => ["your line", line && `${line.site}\n${line.source}`.trim(), "own"];
+
+function historyRows({ history }) {
+  return history.map(({ time, event, where, source, context }) => {
+    const lines = element("span", "", where, element("span", "source", source), ...context.map((line) => element("div", "quiet", line)));
+    return [time, element("div", "step", element("b", "", event), " ", lines)];
+  });
+}
+
+const fixRows = ({ fix, command, caveat }) => [["fix", fix, "prose fix"], ["to confirm", command && commandBox(command), "confirm"], ["", caveat, "prose"]];
+
+const findingTitle = ({ title, message }) => [element("b", "", title), " ", element("span", "message", message)];
+
+function findingCard(finding, onChoice) {
+  const heading = button(() => onChoice(finding), ...findingTitle(finding));
+  if (finding.process === null) heading.disabled = true;
+  else heading.title = "Show it in the timeline";
+  const rows = [...finding.facts, ...historyRows(finding), ...fixRows(finding)];
+  return element("article", `finding ${finding.severity}`, heading, facts(rows), ...stackFolds(finding.stacks));
+}
+
+/** Gives the card of each finding. */
 function drawFindings({ findings, hasFailed }, onChoice) {
-  const cards = (isShown) => findings.filter((each) => each.isShown === isShown).map((each) => findingCard(each, onChoice));
-  const [loud, notes] = [cards(true), cards(false)];
+  const cards = new Map(findings.map((finding) => [finding, findingCard(finding, onChoice)]));
+  const [loud, notes] = [true, false].map((isShown) => findings.filter((each) => each.isShown === isShown).map((each) => cards.get(each)));
   byId("findings").append(
     element("h2", "", loud.length ? "Findings" : hasFailed ? "No native cause was seen" : "No faults"),
     ...loud,
-    ...(notes.length ? [folded(`${notes.length} note${notes.length > 1 ? "s" : ""}`, ...notes)] : []),
+    ...(notes.length ? [folded(counted(notes.length, "note"), ...notes)] : []),
   );
-}
-
-function drawDetails({ library, process, name, sizes, marks }, allStacks) {
-  const stacks = (number) => stackRows(allStacks[number] ?? []);
-  const at = (time, site) => seconds(time, 6) + (site ? `, at ${site}` : "");
-  let rows = process.shutdown.map(([time, what]) => [seconds(time, 4), what]);
-  if (sizes) rows = sizes.map(({ time, threads }) => [seconds(time), `${threads} threads`]);
-  if (marks) rows = marks.slice(-MARKS_LISTED).map(({ start, label }) => [seconds(start), label]);
-  if (library) {
-    rows = [
-      ["path", library.path],
-      ["package", library.package],
-      ["loaded", at(library.start, library.loadSite)],
-      ...stacks(library.loadStacks),
-      ["unloaded", library.isUnloaded ? at(library.end, library.unloadSite) : "never"],
-      ...stacks(library.unloadStacks),
-    ];
-  }
-  byId("details").replaceChildren(element("h3", "", name), facts([["process", process.title], ...rows]));
+  return cards;
 }

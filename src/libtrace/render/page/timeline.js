@@ -2,29 +2,8 @@
 
 const ROW_HEIGHT = 24;
 const SPARE_ROWS = 5;
-const FEW_LIBRARIES = 12;
-const FEW_PROCESSES = 4;
-const TICK_WIDTH = 105;
-const NARROWEST_MARK = 0.001; // of the view
-
-function processRow(process) {
-  const row = { kind: "process", name: process.name, process, forks: [], findings: [] };
-  const packages = Map.groupBy(process.libraries, (library) => library.package || "no package");
-  const kinds = Map.groupBy(process.marks, (mark) => mark.kind);
-  row.children = [
-    ...[...kinds].map(([kind, marks]) => ({ kind: "marks", name: `${kind}s (${marks.length})`, marks, process, parent: row })),
-    ...process.pools.map(([name, sizes]) => ({ kind: "pool", name: `threads of ${name}`, sizes, process, parent: row })),
-    ...[...packages].map(([name, libraries]) => {
-      const group = { kind: "package", name: `${name} (${libraries.length})`, process, parent: row };
-      group.children = libraries.map((library) => ({ kind: "library", name: library.name, library, process, parent: group }));
-      group.start = libraries[0].start;
-      group.end = libraries.reduce((end, library) => Math.max(end, library.end), 0);
-      group.isOpen = process.libraries.length <= FEW_LIBRARIES || libraries.some((library) => library.isUnloaded);
-      return group;
-    }),
-  ];
-  return row;
-}
+const TICK_WIDTH = 95;
+const CHOICE_MARGIN = 0.5; // on each side of what is zoomed to, as a share of that
 
 function svgElement(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -34,23 +13,17 @@ function svgElement(tag, attributes, ...children) {
 }
 
 class Timeline {
-  constructor(data, onChoice) {
-    Object.assign(this, { axis: new Axis(data), onChoice, scroller: byId("scroller"), matches: null });
-    this.roots = data.processes.map(processRow);
-    this.roots.forEach((row, number) => {
-      row.isOpen = data.first === null ? number === 0 || this.roots.length <= FEW_PROCESSES : number === data.first;
-      this.roots[row.process.forkedFrom]?.forks.push(row.process);
-    });
-    for (const finding of data.findings) {
-      if (finding.severity === "note" || finding.time === null) continue;
-      this.roots[finding.process]?.findings.push(finding);
-      for (const root of finding.others.map((number) => this.roots[number])) root.findings.push({ ...finding, time: root.process.end });
-    }
-    const leaves = this.roots.flatMap((root) => root.children.flatMap((group) => group.children ?? []));
-    this.rowOf = new Map(leaves.map((row) => [row.library, row]));
+  /** `onChoice` gets the row, with its `finding` or `mark` if one was chosen. */
+  constructor(data, { onChoice, onFinding }) {
+    Object.assign(this, { axis: new Axis(data), roots: processRows(data), onChoice, onFinding });
+    Object.assign(this, { scroller: byId("scroller"), matches: null, finding: null });
     this.scroller.addEventListener("scroll", () => this.draw());
-    window.addEventListener("resize", () => this.draw());
+    new ResizeObserver(() => this.draw()).observe(this.scroller);
     this.list();
+  }
+
+  get width() {
+    return this.scroller.clientWidth - byId("axis").offsetLeft;
   }
 
   list() {
@@ -69,130 +42,106 @@ class Timeline {
     this.list();
   }
 
-  choose(row, finding = row === this.chosen ? this.finding : null) {
+  choose(row, { finding = null, mark = null } = {}) {
     Object.assign(this, { chosen: row, finding });
     for (let outer = row.parent; outer; outer = outer.parent) outer.isOpen = true;
     this.list();
-    const [top, view] = [this.rows.indexOf(row) * ROW_HEIGHT, this.scroller];
-    view.scrollTop = Math.min(top, Math.max(finding ? 0 : view.scrollTop, top + 2 * ROW_HEIGHT - view.clientHeight));
+    // A row needs room above it for its process's, which stays in view, and for the label of a finding's line.
+    const topOf = (each) => this.rows.indexOf(each) * ROW_HEIGHT;
+    const [top, view] = [topOf(row), this.scroller];
+    const [highest, lowest] = [top - (row.parent ? ROW_HEIGHT : 0) * (finding ? 2 : 1), top + 2 * ROW_HEIGHT - view.clientHeight];
+    view.scrollTop = Math.min(highest, Math.max(finding ? topOf(rootOf(row)) : view.scrollTop, lowest));
     this.draw();
-    this.onChoice(row);
+    this.onChoice(row, { finding, mark });
   }
 
   step(count) {
-    const row = this.rows[Math.max(0, Math.min(this.rows.length - 1, this.rows.indexOf(this.chosen) + count))];
+    const row = this.rows[clamp(this.rows.indexOf(this.chosen) + count, 0, this.rows.length - 1)];
     if (row) this.choose(row);
   }
 
-  showFinding(finding) {
-    const root = this.roots[finding.process];
-    if (!root) return;
-    const library = root.process.libraries[finding.library];
-    const time = finding.time ?? root.process.end;
-    const other = library?.isUnloaded ? library.end : (library?.start ?? time);
-    this.axis.show(Math.min(other, time), Math.max(other, time), 0.6);
-    this.choose(this.rowOf.get(library) ?? root, finding);
+  /** For a process that only shares the finding, its end stands in for the time. */
+  showFinding(finding, root = this.roots[finding.process]) {
+    const isFirst = root === this.roots[finding.process];
+    const row = (isFirst && root.libraries[finding.library]) || root;
+    const time = (isFirst ? finding.time : null) ?? root.process.end;
+    const other = row.library?.ending === "unload" ? row.end : (row.start ?? root.process.start);
+    this.axis.show(Math.min(other, time), row.stay ? row.end : Math.max(other, time), CHOICE_MARGIN);
+    this.choose(row, { finding });
   }
 
-  placed(className, title, start, end) {
-    const made = element("div", className);
-    const [left, right] = [start, end ?? start].map((time) => Math.max(-0.1, Math.min(1.1, this.axis.x(time))));
-    made.title = title;
-    made.style.left = `${left * 100}%`;
-    if (end !== undefined) made.style.width = `${(right - left) * 100}%`;
-    return made;
+  clicked(row, target = {}, isOnName = false) {
+    if (target.finding) return this.onFinding(target.finding, row);
+    if (target.row && this.rows.includes(target.row)) return this.choose(target.row);
+    if (row.kind === "package" || (row.children && isOnName)) row.isOpen = !row.isOpen;
+    this.choose(row, target);
   }
 
-  processShapes({ process, forks, findings }) {
-    const phases = process.phases.map(([name, time], at) => {
-      const bar = this.placed("bar phase", `${name}, from ${seconds(time, 6)}`, time, process.phases[at + 1]?.[1] ?? process.end);
-      bar.append(name.replace("python-", ""));
-      return bar;
-    });
-    return [
-      this.placed("bar", process.title, process.start, process.end),
-      ...phases,
-      ...forks.map((child) => this.placed("mark fork", `fork of ${child.pid}`, child.start)),
-      ...findings.map((each) => this.placed(`mark ${each.severity}`, `${each.title}: ${each.message}`, each.time)),
-    ];
-  }
-
-  /** A suite has many thousands, so of those that share a pixel or so, only the first is drawn. */
-  markShapes(marks) {
-    let drawnTo = -Infinity;
-    return marks.flatMap(({ label, start, end }) => {
-      const [left, right] = [start, end].map((time) => this.axis.x(time));
-      if (right < 0 || left > 1 || right < drawnTo + NARROWEST_MARK) return [];
-      drawnTo = right;
-      const bar = this.placed("bar span", label, start, end);
-      bar.append(label);
-      return [bar];
-    });
-  }
-
-  shapes(row) {
-    const { library, sizes } = row;
-    if (row.marks) return this.markShapes(row.marks);
-    if (row.kind === "process") return this.processShapes(row);
-    if (library) return [this.placed(library.isUnloaded ? "bar unloaded" : "bar", library.path, library.start, library.end)];
-    if (!sizes) return [this.placed("bar", row.name, row.start, row.end)];
-    const most = Math.max(1, ...sizes.map((size) => size.threads));
-    return sizes.map(({ time, threads }, at) => {
-      const bar = this.placed("bar", `${threads} threads`, time, sizes[at + 1]?.time ?? row.process.end);
-      bar.style.height = `${(14 * threads) / most}px`;
-      return bar;
-    });
-  }
-
-  rowElement(row, index) {
-    const isOpen = Boolean(row.isOpen || this.matches);
-    const name = element("div", "name", row.children?.length ? (isOpen ? "\u25be " : "\u25b8 ") : "", row.name);
-    const made = element("div", `row ${row.kind}`, name, element("div", "track", ...this.shapes(row)));
+  rowElement(row, index, shapes) {
+    const [isOpen, remark] = [Boolean(row.isOpen || this.matches), remarkOn(row)];
+    const arrow = Object.assign(element("span", "arrow"), { ariaHidden: "true" });
+    const name = element("div", "name", ...(row.children?.length ? [arrow] : []), element("span", "text", row.name));
+    if (remark) name.append(element("small", "", remark));
+    name.title = row.name;
+    const made = element("div", `row ${row.kind}`, name, element("div", "track", ...shapes[row.kind](row)));
     Object.assign(made, { id: `row-${index}`, role: "treeitem", ariaSelected: String(row === this.chosen) });
     made.ariaLevel = { process: 1, library: 3 }[row.kind] ?? 2;
     if (row.children?.length) made.ariaExpanded = String(isOpen);
-    name.title = row.name;
     made.style.top = `${index * ROW_HEIGHT}px`;
-    made.addEventListener("click", (event) => {
-      if (row.children && (row.kind === "package" || event.target === name)) row.isOpen = !row.isOpen;
-      this.choose(row);
-    });
+    made.addEventListener("click", ({ target }) => this.clicked(row, shapes.targets.get(target.closest(".bar, .mark")), name.contains(target)));
     return made;
   }
 
   /** From the unload, along the library's row to the time of the fault, and up to the process. */
-  link(width, top) {
+  drawLink(width, top, height) {
     const { finding, chosen } = this;
-    if (!finding || !chosen.library?.isUnloaded || !(finding.time >= chosen.library.end)) return [];
-    const height = this.scroller.clientHeight;
-    const middle = (row) => Math.max(-9, Math.min(height + 9, (this.rows.indexOf(row) + 0.5) * ROW_HEIGHT - top));
-    const [from, to] = [chosen.library.end, finding.time].map((time) => this.axis.x(time) * width);
-    const [low, high] = [middle(chosen), middle(this.roots[finding.process])];
-    const label = `${span(finding.time - chosen.library.end)} after the unload`;
-    const drawing = svgElement(
-      "svg",
-      { id: "link", height },
-      svgElement("path", { d: `M${from},${low - 6} v12 v-6 H${to} V${high + 6}` }),
-      svgElement("text", { x: to - 6, y: low - 7, "text-anchor": "end" }, label),
-    );
-    drawing.style.top = `${top}px`;
-    return [drawing];
+    if (!finding || chosen.library?.ending !== "unload" || !(finding.time >= chosen.end)) return;
+    const middle = (row) => (this.rows.indexOf(row) + 0.5) * ROW_HEIGHT - top;
+    const [from, to] = [chosen.end, finding.time].map((time) => clamp(this.axis.x(time) * width, -9, width + 9));
+    const [low, high] = [middle(chosen), Math.max(ROW_HEIGHT / 2, middle(rootOf(chosen)))];
+    if (low < ROW_HEIGHT || high > height || to < 0 || from > width) return;
+    const label = element("span", "", `${span(finding.time - chosen.end)} after the unload`);
+    const line = svgElement("svg", { width, height }, svgElement("path", { d: `M${from},${low - 6} v12 v-6 H${to} V${high + 7}` }));
+    const drawing = Object.assign(element("div", "", line, label), { id: "link" });
+    Object.assign(drawing.style, { top: `${top}px`, height: `${height}px` });
+    byId("rows").append(drawing);
+    // Where the track is too narrow for it, it reaches over the names.
+    const left = Math.min(width - label.offsetWidth - 2, Math.max(2, to - label.offsetWidth - 5));
+    Object.assign(label.style, { left: `${left}px`, top: `${low - ROW_HEIGHT + 2}px` });
   }
 
-  draw() {
-    const { scrollTop, clientHeight } = this.scroller;
-    const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - SPARE_ROWS);
-    const inView = this.rows.slice(first, first + clientHeight / ROW_HEIGHT + 2 * SPARE_ROWS + 1);
-    const rows = inView.map((row, at) => this.rowElement(row, first + at));
-    byId("rows").replaceChildren(...(rows.length ? rows : [element("div", "name quiet", "No library matches.")]));
-    const width = byId("rows").querySelector(".track")?.clientWidth ?? 0;
-    byId("rows").append(...this.link(width, scrollTop));
-    this.scroller.setAttribute("aria-activedescendant", `row-${this.rows.indexOf(this.chosen)}`);
+  drawTicks(width) {
     const ticks = this.axis.ticks(Math.max(2, Math.floor(width / TICK_WIDTH))).map(([x, label]) => {
       const tick = element("span", "", label);
       tick.style.left = `${x * width}px`;
       return tick;
     });
     byId("axis").replaceChildren(...ticks);
+    // Half a number would read as another.
+    const fits = (tick, at) => tick.offsetLeft + tick.offsetWidth <= (ticks[at + 1]?.offsetLeft ?? byId("axis").clientWidth);
+    byId("axis").replaceChildren(...ticks.filter(fits));
+  }
+
+  draw() {
+    const [{ scrollTop, clientHeight }, { width }] = [this.scroller, this];
+    const shapes = new Shapes(this.axis, width, this.finding);
+    const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - SPARE_ROWS);
+    const inView = this.rows.slice(first, first + clientHeight / ROW_HEIGHT + 2 * SPARE_ROWS + 1);
+    const rows = inView.map((row, at) => this.rowElement(row, first + at, shapes));
+    // The row of the process at the top holds its findings' marks, so it does not scroll away.
+    const topmost = this.rows[Math.round(scrollTop / ROW_HEIGHT)];
+    if (topmost) {
+      const index = this.rows.indexOf(rootOf(topmost));
+      if (index < first) rows.unshift(this.rowElement(this.rows[index], index, shapes));
+      const pinned = rows[Math.max(0, index - first)];
+      pinned.classList.add("pinned");
+      pinned.style.top = "0";
+    }
+    byId("rows").replaceChildren(...(rows.length ? rows : [element("div", "name quiet", "No library matches.")]));
+    this.drawLink(width, scrollTop, clientHeight);
+    this.drawTicks(width);
+    const active = rows.find((row) => row.ariaSelected === "true");
+    if (active) this.scroller.setAttribute("aria-activedescendant", active.id);
+    else this.scroller.removeAttribute("aria-activedescendant");
   }
 }
