@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from libtrace import findings
 from libtrace.analysis.marks import describe_marks
+from libtrace.analysis.memory import describe_memory, describe_stays
 from libtrace.analysis.shutdown import ShutdownOrder
 from libtrace.analysis.threads import describe_runtimes, describe_threads
 from libtrace.knowledge.cuda import is_cuda_library
@@ -146,6 +147,7 @@ def describe_processes(
         if not is_brief:
             described.exit_handlers, described.shutdown = _exit_handlers(process), order.of(process)
             described.marks = describe_marks(process)
+            described.memory, described.stayed = describe_memory(process), describe_stays(run, process)
         yield described
 
 

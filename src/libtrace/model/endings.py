@@ -73,6 +73,7 @@ class Ending(Struct, eq=False):
     killed_by: Moment | None = None  # the call that sent it SIGKILL
     noticed: Moment | None = None  # where its parent learned of that
     termination: Termination | None = None
+    sizes: tuple[events.Memory, ...] = ()  # few, since each peak is well above the one before
 
     def observe(self, event: events.ProcessEvent, image: Image) -> NotableMoment | Refusal | ExitCall | None:
         match event:
@@ -97,6 +98,7 @@ class Ending(Struct, eq=False):
                 self.unplaced_file = event.mapping
             case events.Memory():
                 self.memory = event
+                self.sizes += (event,)
         return None
 
 
