@@ -5,12 +5,13 @@ import re
 from libtrace.events import PythonFrame
 from libtrace.explanation import known
 from libtrace.explanation.advice import next_command
-from libtrace.explanation.leads import add_copies_lead, add_leads
+from libtrace.explanation.leads import add_copies_lead, add_leads, add_pythons_side
 from libtrace.findings import SEVERITIES, Detail, Explained, Finding, Report
 from libtrace.knowledge.demangling import demangle
+from libtrace.knowledge.messages import LONGEST_QUOTE
 from libtrace.knowledge.packages import package_of
 from libtrace.logs import Log, read_log
-from libtrace.logs.observations import Fault, Message, Observation, RuntimeCopies, Wait
+from libtrace.logs.observations import CudaError, Fault, Message, Observation, RuntimeCopies, Wait
 from libtrace.logs.replay import replay
 from libtrace.model import Moment, Run
 from libtrace.rules import verdicts
@@ -40,6 +41,8 @@ def _of_fault(run: Run, moment: Moment, fault: Fault) -> Finding | None:
     mention = fault.telling_message
     if finding.rule == Rule.CRASH and not finding.diagnosis and not (mention and mention.row.message):
         add_leads(finding, fault, moment)
+    elif not fault.native:
+        add_pythons_side(finding, fault)
     if finding.rule == Rule.CRASH and mention:
         known.add_message(finding, fault, mention)
     add_copies_lead(finding, fault)
@@ -47,8 +50,10 @@ def _of_fault(run: Run, moment: Moment, fault: Fault) -> Finding | None:
     finding.details += [Detail("at", source) for source in [next(blamed, None)] if source]
     if fault.during and not fault.python:
         finding.details.append(Detail("during", fault.during))
+    if fault.extensions and not (fault.native or finding.package):
+        finding.details.append(Detail("loaded", f"extension modules of {', '.join(fault.extensions)}"))
     if fault.lacks_innermost:
-        finding.message = re.sub(r"^(\S+|a crash(?: or a hang)?) in ", r"\1 in or under ", finding.message)
+        finding.message = re.sub(r"^(\S+|a crash(?: or a hang)?) in (?!a call)", r"\1 in or under ", finding.message)
     labels = {each.label for each in finding.details}
     finding.details += [each for each in details_of(filter(None, [mention, *fault.told])) if each.label not in labels]
     return finding
@@ -85,6 +90,8 @@ def _finding(log: Log, observation: Observation) -> Finding | None:
         return None
     shown = {each.text for each in finding.details}
     finding.details += [each for each in whereabouts(run, moment, observation.unreliable) if each.text not in shown]
+    if isinstance(observation, CudaError) and observation.line and not observation.report:
+        finding.details.insert(0, Detail("message", observation.line[:LONGEST_QUOTE]))
     if finding.cuda and (caller := _caller_of_framework(observation)):
         finding.details.append(Detail("called at", f"{caller.path}:{caller.line} in {caller.function}"))
     finding.likely = [*observation.likely, *finding.likely]

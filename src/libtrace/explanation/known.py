@@ -57,8 +57,6 @@ def add_message(finding: Finding, fault: Fault, mention: Mention) -> None:
     ):
         place = None if C_LIBRARY.search(finding.library or "") else finding.library or finding.symbol
         _apply(finding, mention, fault, place or mention.parties.get("package"))
-        if fault.imported and fault.imported not in finding.message:
-            finding.details.append(Detail("when", f"as {fault.imported} was imported"))
 
 
 def of_kill(run: Run, fault: Fault) -> Finding:

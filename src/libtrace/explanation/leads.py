@@ -3,6 +3,7 @@
 import re
 from itertools import takewhile
 
+from libtrace.events import PythonFrame
 from libtrace.findings import Detail, Finding
 from libtrace.knowledge import fixes
 from libtrace.knowledge.crash_places import CRASH_PLACES, DAMAGED_EARLIER, PYTHON_PLACES
@@ -35,7 +36,7 @@ def _add_place(finding: Finding, fault: Fault) -> None:
     if fault.during and not fault.python:
         finding.fix = f"Run that alone. {NO_LIBRARY}"
     for frame in fault.python[:1]:
-        finding.details.append(Detail("called at", f"{frame.path}:{frame.line} in {frame.function}"))
+        finding.details.append(_called_at(frame))
         finding.fix, path = f"Check what that line passes to native code. {NO_LIBRARY}", frame.path
     if fault.is_in_collector or (_STANDARD.search(path) and not (fault.is_in_import or "ctypes" in path)):
         line = " ".join(f"{each.path}!{each.function}" for each in fault.python[:1]).replace("\\", "/")
@@ -62,6 +63,20 @@ def _add_place(finding: Finding, fault: Fault) -> None:
     elif re.search(r"[/\\]ctypes[/\\]", path):
         finding.fix = "Check the address that ctypes was given there."
     finding.package = package
+
+
+def add_pythons_side(finding: Finding, fault: Fault) -> None:
+    """For a crash that has a diagnosis or a known message, and no native stack."""
+    package = package_at_fault(frame.path for frame in fault.python[:3]) or fault.imported
+    finding.package = finding.package or package
+    if package and (fault.is_in_import or fault.imported):
+        finding.details.append(Detail("when", f"as {package} was imported"))
+    elif package:
+        finding.details += [_called_at(frame) for frame in fault.python[:1]]
+
+
+def _called_at(frame: PythonFrame) -> Detail:
+    return Detail("called at", f"{frame.path}:{frame.line} in {frame.function}")
 
 
 def _add_signals_lead(finding: Finding, fault: Fault) -> None:

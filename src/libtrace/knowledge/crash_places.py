@@ -55,6 +55,22 @@ CRASH_PLACES = (
         "Use one MPI for mpirun, for mpi4py and on the library path. Try python -c 'from mpi4py import MPI' alone.",
     ),
     CrashPlace(
+        r"^\S*!P?MPI_[A-Z]",
+        "MPI was handed a handle that is not its own, as when a library is built for MPICH and Open MPI is loaded.",
+        "Build mpi4py and every library that uses MPI with the same one, and start it with that one's mpirun.",
+    ),
+    CrashPlace(
+        r"^code that numba compiled!",
+        "numba does not check indexes, so one is out of range; or parallel iterations write to the same list or array.",
+        "Run it with NUMBA_BOUNDSCHECK=1 and without parallel=True, or with NUMBA_DISABLE_JIT=1.",
+    ),
+    CrashPlace(
+        r"^(?:libc\S*!\S* ){0,2}libc\S*!(?:__GI_)?(?:raise|gsignal) (?!\S*!(?:__GI_)?abort)\S",
+        "The program raised this signal itself, as a launcher does to pass on its child's, or a handler to end with "
+        "it.",
+        "Look at the child process, or at the frames further out.",
+    ),
+    CrashPlace(
         r"QMessageLogger::fatal|qFatal|qt_message_fatal|!abort libQt\dCore",
         "Qt gave up on purpose, and printed why. PyQt also aborts when a slot raises an exception.",
         "See what the program printed last.",
@@ -71,7 +87,8 @@ CRASH_PLACES = (
         "Release GPU objects before the end, start workers with spawn, and try another version of the driver.",
     ),
     CrashPlace(
-        r"^(?:(?:com\.apple\.)?(?:AppKit|QuartzCore|HIToolbox)!|libq(?:cocoa|xcb)|qwindows|(?:lib)?Qt\d?[A-Z]|libwx_|wxmsw"
+        r"^(?:(?:com\.apple\.)?(?:AppKit|QuartzCore|HIToolbox)!|libq(?:cocoa|xcb)|qwindows|(?:lib)?Qt\d?[A-Z]|libwx_"
+        r"|wxmsw"
         r"|(?:lib)?(?:shiboken|pyside)|libg[td]k-|libtk\d)",
         "It is in a toolkit for windows. Most often an object was used after it was destroyed, or from a second "
         "thread; or the toolkit is older than the system.",

@@ -30,7 +30,7 @@ ERRORS = {
         "MemoryAllocation|OUT_OF_MEMORY",
         "out of memory",
         "the GPU is out of memory",
-        "Use smaller batches, or free the GPU of other jobs.",
+        "Use smaller batches or a smaller model, or free the GPU of other jobs.",
     ),
     3: ErrorKind(
         "InitializationError|NOT_INITIALIZED",
@@ -91,7 +91,7 @@ ERRORS = {
         "InvalidKernelImage|INVALID_IMAGE",
         "device kernel image is invalid",
         "the driver could not read a kernel's code",
-        _UPDATE_THE_DRIVER,
+        f"It was compiled by a later CUDA than the driver's, or for another GPU. {_UPDATE_THE_DRIVER}",
     ),
     209: ErrorKind(
         "NoKernelImageForDevice|NO_BINARY_FOR_GPU",

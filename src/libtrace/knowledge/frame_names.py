@@ -12,8 +12,10 @@ HANDLER = re.compile(r"(?i)(?:backtrace|segv|segfault|crash)_?handler(?:\(int|$)
 ABORT = re.compile(r"_*(?:GI_+)?abort(?:_with_\w+)?")
 ENDS_A_CRASH = re.compile(rf"{ABORT.pattern}|\w*raise|.*(?:StackTrace|(?i:segv|crash|fatal)).*")
 WAITS = re.compile(
-    r"_*(?:GI_+|libc_|new_)?(?:futex\w*|lll_lock_wait\w*|pthread_(?:cond_\w*wait\w*|mutex_lock|\w*join\w*)|sem_\w*wait\w*"
-    r"|do_futex_wait\w*|p?poll|p?select|epoll_p?wait|(?:clock_)?nanosleep|wait(?:4|pid)|read|recv\w*|accept4?|syscall\w*"
+    r"_*(?:GI_+|libc_|new_)?(?:futex\w*|lll_lock_wait\w*|pthread_(?:cond_\w*wait\w*|mutex_lock|\w*join\w*)"
+    r"|sem_\w*wait\w*"
+    r"|do_futex_wait\w*|p?poll|p?select|epoll_p?wait|(?:clock_)?nanosleep|wait(?:4|pid)|read|recv\w*|accept4?"
+    r"|syscall\w*"
     r"|sched_yield|psynch_\w+wait|ulock_wait|semwait_signal|mach_msg2?_trap|kevent|(?:Nt|Zw)(?:WaitFor|Delay)\w+"
     r"|do_spin|do_wait|gomp_\w*barrier_wait\w*)(?:\.\w+)*"
 )
@@ -21,7 +23,8 @@ WAITS_FOR_GPU = re.compile(r"(?:cuda|cu|hip)(?:\w+Synchronize|Memcpy)|.*_local_s
 THREAD_POOLS = re.compile(r"lib(?:[gi]?omp|tbb)")
 IDLE_WORKER = re.compile(r"blas_thread_server|WaitForWork|ThreadPool::main_loop|__kmp_launch_thread")
 STARTS_A_LIBRARY = re.compile(
-    r"call_init|_dl_init|_?PyImport_LoadDynamicModule|PyInit_|LdrpCallInitRoutine|.*(?:doModInitFunctions|RunAllInitializers)"
+    r"call_init|_dl_init|_?PyImport_LoadDynamicModule|PyInit_|LdrpCallInitRoutine|.*(?:doModInitFunctions"
+    r"|RunAllInitializers)"
 )
 BINDS_A_LIBRARY = re.compile(
     r"do_lookup_x|_dl_(?:lookup_symbol|relocate_object|map_object|check_map)|elf_(?:machine|dynamic)_"
@@ -55,10 +58,12 @@ _BY_SYMBOL = (
         "python",
     ),
     (
-        r"(?:__GI_|__libc_|__pthread_|pthread_|_int_|__mem|__str)|(?:raise|gsignal|abort|c?free|malloc|fork|strlen|start_thread|clone3?)$",
+        r"(?:__GI_|__libc_|__pthread_|pthread_|_int_|__mem|__str)|(?:raise|gsignal|abort|c?free|malloc|fork|strlen"
+        r"|__kernel_vsyscall|start_thread|clone3?)$",
         "libc.so.6",
     ),
     (r"ffi_call", "libffi.so"),
+    (r".*(?:__numba_|\[abi:v\d+\])|(?:wrapper|cpython)[.:]{2}|__gufunc__", "code that numba compiled"),
 )
 
 

@@ -45,7 +45,8 @@ _DISTRIBUTIONS = {
 }
 # They load or run code on behalf of others.
 _PASSING = regex(
-    r"[/\\](?:cffi|ctypes\w*|pkg_resources|setuptools|PyInstaller|_pytest|pluggy|IPython|ipykernel|debugpy|six|lazy_loader"
+    r"[/\\](?:cffi|ctypes\w*|pkg_resources|setuptools|PyInstaller|_pytest|pluggy|IPython|ipykernel|debugpy|six"
+    r"|lazy_loader"
     r"|shiboken\w+|wrapt)[/\\.]|[/\\]torch[/\\](?:_ops|_classes|library|_library|utils[/\\]cpp_extension)"
     r"|[/\\]framework[/\\](?:load_library|errors_impl)\.py"
 )
@@ -73,7 +74,7 @@ _SYMBOL_OWNERS = (
     (r"LLVM|llvm::", "LLVM"),
     (r"(EVP|SSL|SSLv\d+|TLSv?\w*|OPENSSL|OSSL|CRYPTO|ERR|BIO|X509|FIPS)_", "OpenSSL"),
     (r"H5", "HDF5"),
-    (r"(P?MPI|ompi|opal)_", "MPI"),
+    (r"(P?MPI[RDL]?|ompi|opal)_", "MPI"),
     (r"sqlite3_", "SQLite"),
     (r"TIFF", "libtiff"),
     (r"_?GDAL|OGR|OSR", "GDAL"),

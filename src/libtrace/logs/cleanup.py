@@ -50,6 +50,7 @@ _START = re.compile(
     r'(?:\* )?(?:frame|thread) #\d|#\d+\s|=====|\[bt\]|(?:Binary f|F)ile "|Traceback|Thread |Program |Current thread'
     r"|\(\w+db\)|\w+(?:Error|Exception):|[A-Z][A-Z_]{5,}:|[\w.]+!\S|<Unloaded_|(?:\w\w )?[0-9a-f`]{16,17} [0-9a-f]{8}"
     r"|\d+\s+\S+\s+0x|\S+\.cuh?:\d+:|Fatal |Stack |Extension modules|\[\d+\] Failed to|In \[\d+\]: "
+    r"|\*\*\* |Aborted|Abort trap|Segmentation fault"
 )
 _MAY_BE_HARMLESS = re.compile(r"shared object|undefined symbol|not found|not loaded|DLL load|(?i:cuda)")
 

@@ -65,7 +65,7 @@ def _may_be_the_crash(stack: Stack, told: list[Mention]) -> bool:
         return False
     if stack.layout.is_of_exception:
         earliest = -10 * NEAR if stack.layout.is_outermost_first else 0
-        return any(earliest <= stack.position - each.start < NEAR for each in told)
+        return len(stack.frames) > 1 and any(earliest <= stack.position - each.start < NEAR for each in told)
     if stack.layout.format is LogFormat.WINDBG and not any(each.is_unloaded for each in stack.frames):
         return any(each.distance or each.offset for each in stack.frames) and any(each.symbol for each in stack.frames)
     return True
@@ -132,6 +132,11 @@ def _loses_its_place(stack: Stack, frames: list[Frame]) -> bool:
     return is_under_handler and len(frames) > 1 and not (frames[0].module or frames[0].symbol)
 
 
+def _is_overwritten(frames: list[Frame]) -> bool:
+    callers = frames[1:5]
+    return len(callers) == 4 and all((each.address or 0) >= END_OF_ADDRESSES and not each.symbol for each in callers)
+
+
 def _drop_far_names(fault: Fault) -> None:
     """In a stripped library, a tool gives the nearest export's name, however far away that is."""
     far = {
@@ -155,6 +160,11 @@ def _fault(stack: Stack, text: str) -> Fault:
     fault.signal = "SIGABRT" if is_terminated or _has(frames[:8], frame_names.ABORT) else ""
     if _is_cut_off(stack) or (_NUMBERED_DOWN.match(text, stack.position) and "\n#0 " not in text):
         return _of_outer_frames(fault)
+    if _is_overwritten(frames):
+        fault.likely.append(
+            "The callers are no addresses of code, so an array on the stack was overrun, or a debugger "
+            "cannot follow this code."
+        )
     if _loses_its_place(stack, frames):
         fault.native, fault.lacks_innermost = frames[1:], True
         fault.likely.append("The handler lost the innermost frame, so it may be in something that this one called.")

@@ -100,6 +100,7 @@ def parse(text: str, stacks: list[Stack]) -> Iterator[CudaError]:
             code=codes[0],
             old_code=codes[1],
             position=line.start(),
+            line=line[0],
             texts={telling[0]},
         )
         error.words = next(filter(None, words.groups())) if words else None

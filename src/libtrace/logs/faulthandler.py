@@ -14,6 +14,8 @@ from libtrace.logs.tracebacks import LONGEST, python_lines
 from libtrace.vocabulary.records import Platform
 
 MOST_FAULTS = 20
+FEW_PACKAGES = 6
+_EXTENSIONS = re.compile(r"Extension modules: (.+) \(total: ")
 _HEADING = re.compile(
     r"Fatal Python error: (?:(?:pygame_parachute: )?\(pygame parachute\) )?"
     r"(?:(?P<signal>Segmentation [Ff]ault|Aborted|Bus error"
@@ -34,6 +36,9 @@ def _is_main_thread(frames: list[PythonFrame]) -> bool:
 
 
 def _add_stack(fault: Fault, part: str) -> None:
+    if listed := _EXTENSIONS.search(part):
+        packages = list(dict.fromkeys(name.partition(".")[0] for name in listed[1].split(", ")))
+        fault.extensions = packages if len(packages) <= FEW_PACKAGES else []
     if own := _OWN_STACK.search(part):
         fault.python, fault.is_in_import = (
             python_lines(own[1].partition("Traceback")[0]),

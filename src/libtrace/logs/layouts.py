@@ -173,7 +173,7 @@ LAYOUTS = (
     ),
     _layout(
         LogFormat.PADDLE,
-        rf"{_NUMBER} {{2,3}}(?P<symbol>[\w:<]+(?:::|\().*|[A-Za-z]*_\w+)$",
+        rf"{_NUMBER} {{2,3}}(?P<symbol>[\w:<]+::.*|\w+\([\w:*&,<> ]*\)|[A-Za-z]*_\w+)$",
         is_of_exception=True,
         is_outermost_first=True,
     ),

@@ -76,6 +76,7 @@ class Fault(Observation):
     is_called_a_crash: bool = False  # by its report, which names no signal
     is_after_the_work: bool = False  # a test runner has printed its result
     follows_a_complaint: bool = False  # which is an observation of its own
+    extensions: list[str] = field(default_factory=list)  # their packages, if there are only a few
     is_in_import: bool = False
     is_in_collector: bool = False
     imported: str | None = None  # by the command or the statement just before it
@@ -109,6 +110,7 @@ class RuntimeCopies(Observation):
 @dataclass(kw_only=True)
 class CudaError(Observation):
     code: int  # 0 if there are only words
+    line: str | None = None  # on which the log tells of it
     old_code: int | None = None
     words: str | None = None
     call: str | None = None

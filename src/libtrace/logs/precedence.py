@@ -11,6 +11,7 @@ from libtrace.logs.tracebacks import line_at
 from libtrace.vocabulary.verdicts import Cause, Rule
 
 NEAR = 1500  # characters
+MOST_LINES_BETWEEN = 5
 
 
 def _fill(first: Observation, later: Observation) -> None:
@@ -74,7 +75,11 @@ def _explains(text: str, cause: Observation, seen: Observation) -> bool:
         case Message(), Fault() if cause.is_serious:
             follows = cause.told[0].row.signal
             is_unnamed = not (seen.signal or seen.code) and cause.told[0].row.weight is Weight.CAUSE
-            return seen.signal == follows or is_unnamed if follows else seen.signal != "SIGKILL"
+            if follows:
+                return seen.signal == follows or is_unnamed
+            has_own_words = seen.last_words and seen.last_words not in line_at(text, cause.position)
+            is_apart = has_own_words and text.count("\n", cause.position, seen.position) > MOST_LINES_BETWEEN
+            return seen.signal != "SIGKILL" and not is_apart
         case FailedLoad(), Fault() if cause.code and cause.code == seen.code:  # its initializer crashed
             return True
         case FailedLoad(), Fault() if cause.is_serious and abs(seen.position - cause.position) < NEAR:

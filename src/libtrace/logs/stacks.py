@@ -16,6 +16,7 @@ _ALIKE = {LogFormat.GDB, LogFormat.ADDRESS_SANITIZER, LogFormat.COREDUMPCTL, Log
 _LINE = re.compile(r"^.+(?:\n(?:at|from) [^\s:]+(?::\d+)*$)?", re.MULTILINE)
 _UNMISTAKABLE = re.compile(r"(?<=[\s:\]|])(?:/[^\s(]{1,300}\([^\s)]{0,400}\) ?\[0x|(?:frame )?#\d+:? +0x|@ +0x\w+  )")
 _PLACE = re.compile(r"PC: @ +(0x[0-9a-f]+)")
+_CUT_IN_A_NAME = re.compile(r"#\d+ +0x\w+ in [\w:]+")
 _NO_NAME = re.compile(
     r"\?+|n/a|Unknown|\(unknown\)|<unknown(?: function)?>|___lldb_unnamed_symbol.*|unknown function.*|Symbols"
     r"|0x\w+(?: 0x\w+)*|\[\w+\]"
@@ -124,6 +125,8 @@ def read_stacks(text: str) -> list[Stack]:
     for found in _LINE.finditer(text):
         short = _shortened(found[0])
         line = _frame_line(short) or _frame_behind_prefix(short)
+        if line and last and line.layout.format is LogFormat.GDB and _CUT_IN_A_NAME.fullmatch(short):
+            line = None if found.end() >= len(text.rstrip()) else line
         if line is None:
             gap, title = gap + 1, found[0]
             last = None if frame_names.STACK_TITLE.search(title) else last

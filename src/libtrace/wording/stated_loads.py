@@ -12,7 +12,13 @@ from libtrace.knowledge.demangling import brief, demangle
 from libtrace.knowledge.extensions import FRAMEWORK_LIBRARIES, is_extension
 from libtrace.knowledge.fixes import JAVA_HOME, OLDER_PROCESSOR, VISUAL_RUNTIME_UPDATE
 from libtrace.knowledge.loader_messages import Symptom
-from libtrace.knowledge.packages import distribution_of, owner_of_symbol, package_at_fault, package_of
+from libtrace.knowledge.packages import (
+    distribution_of,
+    owner_of_symbol,
+    package_at_fault,
+    package_of,
+    package_of_module,
+)
 from libtrace.knowledge.paths import file_name
 from libtrace.knowledge.system_libraries import ATLAS_LIBRARIES, DRIVER_LIBRARIES
 from libtrace.knowledge.windows_codes import ILLEGAL_INSTRUCTION, load_error_words
@@ -42,6 +48,7 @@ _OF_PYWIN32 = regex(r"_?win32[a-z]+|pywintypes|pythoncom")
 _OF_PYTHON = regex(r"_(ctypes|ssl|hashlib|sqlite3|bz2|lzma|tkinter|socket)|pyexpat")
 _REFUSAL = regex(r"(incompatible|wrong) architecture|code signature|Incompatible library version")
 _OF_FFMPEG = regex(r"lib(av(util|codec|format|device|filter)|sw(scale|resample))\.")
+_OF_A_WHEEL = regex(r"-[0-9a-f]{8}\.(?:[\d.]+\.)?so")
 _OF_JAVA = regex(r"lib(jvm|java|jli|jawt)\.")
 _OF_A_BUILD = regex(r"^(/private)?/(tmp|var/folders)/(?!.*_MEI)|/(build|conda-bld|Users/runner)/")
 FOR_A_BUNDLE = (
@@ -77,10 +84,10 @@ class _Words(NamedTuple):
     likely: str = ""
 
 
-def _is_own(symbol: str, path: str) -> bool:
-    """Whether its namespace or prefix is in the name of the library, or of its package's folder."""
+def _own_stem(symbol: str, path: str) -> str | None:
+    """Its namespace or prefix, if that is in the name of the library, or of its package's folder."""
     stem = re.match(r"(?:\w+ )?_*([A-Za-z]{4,})(?:::|_)", symbol)
-    return bool(stem and stem[1].lower() in re.split(r"-packages/", path)[-1].lower())
+    return stem[1] if stem and stem[1].lower() in path.rpartition("-packages/")[2].lower() else None
 
 
 class StatedLoad:
@@ -89,7 +96,8 @@ class StatedLoad:
     def __init__(self, run: Run, failed: FailedLoad) -> None:
         self._run, self._failed, self._symptom = run, failed, symptom_of(failed)
         self.library, self.path = file_name(failed.name or "") or None, None
-        name = package_of(failed.name or "") or (
+        of_its_name = package_of(failed.name or "") or (run.is_windows and package_of_module(failed.name or ""))
+        name = of_its_name or (
             None if failed.imported else package_at_fault(frame.path for frame in failed.moment.python)
         )
         self._package = Package(name, None, "") if name else None
@@ -224,6 +232,12 @@ class StatedLoad:
             fix = f"Install the FFmpeg that has {missing}, with its shared libraries; or a build for the FFmpeg here."
         elif re.match(r"lib(GLX|EGL)_nvidia", missing):
             fix = "It comes with NVIDIA's driver. A container needs NVIDIA_DRIVER_CAPABILITIES=all to get it."
+        elif _OF_A_WHEEL.search(missing):
+            likely = "The hash in its name marks a copy that a wheel brings, in a folder such as numpy.libs."
+            fix = (
+                f"Install {self._user} again, from a wheel: pip install --force-reinstall. If it was copied or frozen, "
+            )
+            fix += "take that folder along."
         elif missing in ATLAS_LIBRARIES:
             fix = "Install it. On Debian and Raspberry Pi OS up to version 12: apt-get install libatlas3-base."
         elif self._run.is_macos and _OF_A_BUILD.search(path):
@@ -284,13 +298,24 @@ class StatedLoad:
         elif owner and owner != "Python":
             likely = f"Another version of {owner} was found or loaded first; or it is not linked to {owner} at all."
             fix = ONE_SOURCE + " If you build it yourself, link it to that library."
-        elif not owner and _is_own(symbol, self._failed.name or ""):
-            likely = f"By its name, the symbol belongs to {user} itself. The build left it out, or parts of two builds "
-            likely += "are mixed."
-            fix = (
-                f"Remove every copy and build folder of {user}, and install it again. If you build it, check that the "
+        elif not owner and (stem := _own_stem(symbol, self._failed.name or "")):
+            likely = (
+                f"By its name, the symbol belongs to {stem} itself. An older copy of its library was loaded, parts "
             )
-            fix += "source file with that function is compiled and linked."
+            likely += "of two builds are mixed, or the build left it out."
+            fix = (
+                f"Upgrade the {stem} library, if that is installed apart. Otherwise remove every copy and build folder "
+            )
+            fix += f"of {user}, and install it again."
+        elif (
+            not owner
+            and not is_extension(self.library or "")
+            and "-packages/" not in (self._failed.name or "-packages/")
+        ):
+            likely = f"{self.library} and a library that it uses are of different versions or sources."
+            fix = (
+                f"Install {self.library} and what it uses from one source, and take other copies off the library path."
+            )
         expected, needer = (each.search(self._failed.message) for each in (_EXPECTED_IN, _REFERENCED_FROM))
         if needer and (name := file_name(needer[1])) != self.library:
             words = f"is there, but {name}, which it uses, needs {brief(symbol)} and does not find it"

@@ -5,7 +5,7 @@ from libtrace.knowledge.messages.row import HEX, KnownMessage, Weight
 from libtrace.vocabulary.records import Platform
 from libtrace.vocabulary.verdicts import Cause, Diagnosis, Rule
 
-_WHAT = r"(?:\s+what\(\): +(?P<reason>.*))?"
+_WHAT = r"(?:\s+what\(\): +(?P<reason>.*(?:\ninfo:\n.*)?))?"
 _FATAL = "Fatal Python error: "
 _NOT_A_SIGNAL = "(?!Segmentation|Abort|Bus error|Illegal|Floating|(?:pygame_parachute: )?[(]pygame)"
 
@@ -53,6 +53,7 @@ CRASHES = (
         diagnosis=Diagnosis.HEAP_CORRUPTION,
         platform=Platform.MACOS,
     ),
+    KnownMessage("Python", (r"Debug memory block at address p=",), diagnosis=Diagnosis.HEAP_CORRUPTION, signal=""),
     KnownMessage(
         "jemalloc",
         (r"<jemalloc>: Unsupported system page size",),
@@ -121,8 +122,23 @@ CRASHES = (
         signal="",
     ),
     KnownMessage(
+        "PyObjC",
+        (r"uncaught exception 'OC_PythonException', reason:\s+'(?P<said>.*)'",),
+        message="a Python exception was raised in a callback from Apple's frameworks, and nothing caught it",
+        fix="Mend that exception in the callback, or catch it there. objc.options.verbose = True prints its traceback.",
+        diagnosis=Diagnosis.UNCAUGHT_EXCEPTION,
+        platform=Platform.MACOS,
+    ),
+    KnownMessage(
+        "Rosetta",
+        (r"assertion failed \[.*\]: (?P<said>.*)\s+\((?P<source>\w+\.cpp:\d+)", r"rosetta error: (?P<said>.*)"),
+        message="Rosetta, which runs x86-64 programs on an Arm Mac, gave up on this one",
+        fix="Use an arm64 build or image. In Docker Desktop, turning Rosetta off lets QEMU emulate it, more slowly.",
+        signal="",
+    ),
+    KnownMessage(
         "Objective-C",
-        (r"Terminating app due to uncaught exception '(?P<type>\w+)', reason:\s+'(?P<said>.*)'",),
+        (r"Terminating app due to uncaught exception '(?!OC_Python)(?P<type>\w+)', reason:\s+'(?P<said>.*)'",),
         message="nothing caught {type}, an exception of one of Apple's frameworks",
         fix="Start from its reason. If that names a window or an application, use one toolkit for windows, from the "
         "main thread, in a build for this macOS.",
@@ -136,8 +152,8 @@ CRASHES = (
             r"terminating (?:with|due to) uncaught exception of type (?P<type>[\w:]*\w)(?:: (?P<reason>.*))?",
         ),
         message="{place} aborted the process: it threw {type}, and nothing caught it",
-        fix="Remove the cause that the exception's message gives. For good, its maintainers must catch it before it "
-        "leaves the thread, the destructor or the C interface.",
+        fix="Remove the cause that the exception's message gives. The lasting fix is for the code's maintainers to "
+        "catch it before it leaves the thread, the destructor or the C interface.",
         diagnosis=Diagnosis.UNCAUGHT_EXCEPTION,
     ),
     KnownMessage(

@@ -119,7 +119,7 @@ _OF_EXTENSIONS = (
         r"module was compiled for version (?P<version>[\d.]+\d), while the interpreter",
         r"Module use of (?P<version>python\d+\.dll) conflicts with this version",
         message="{package} was built for another Python ({version})",
-        fix="Install or build it with this Python. If PYTHONPATH leads to that file, take its folder out.",
+        fix="Install or build it with this Python. If its folder comes from PYTHONPATH, remove it there.",
     ),
     _failure(
         "an extension module",
@@ -332,6 +332,14 @@ _OF_LIBRARIES = (
         message="Vulkan found no driver that fits",
         fix="Install the GPU's Vulkan driver. A container of NVIDIA's needs NVIDIA_DRIVER_CAPABILITIES=all.",
     )._replace(weight=Weight.SYMPTOM),
+    _failure(
+        "glibc",
+        Cause.OTHER,
+        r"Relink `(?:\S*/)?(?P<library>\S+)' with `(?:\S*/)?(?P<other>\S+)' for IFUNC symbol",
+        message="the loader bound {library} to a function of {other} before that was ready, which crashes",
+        likely="It is a known fault of some releases of glibc, and depends on the order of the loads.",
+        fix="Start Python with {other} in LD_PRELOAD, or change the order of the imports.",
+    )._replace(signal=""),
     _failure(
         "glibc",
         Cause.OTHER,
@@ -572,6 +580,7 @@ _OF_LIBRARIES = (
         "Windows",
         Cause.UNDEFINED_SYMBOL,
         r"entry point\s+(?P<symbol>\S+)\s+could not be located in the dynamic link library\s+(?P<path>.*\.\w{3})",
+        r"(?P<symbol>ordinal \d+) could not be located in the dynamic link library\s+(?P<path>.*\.\w{3})",
         message="{symbol} is needed, and the DLL that was found lacks it",
         likely="Another version of that DLL comes first, from PATH or System32; or the package was built for another.",
         fix="Install the packages that belong together, from one source, and remove older copies from PATH.",

@@ -6,7 +6,7 @@ from libtrace.vocabulary.verdicts import Cause, Rule
 RAISED = r"(?:Error|Exception|\.error|Configured|NotFound|NoLibrary|NotInstalled|\.errors\.\w+)(?::|\(['\"]) ?"
 IN_ERROR = rf"{RAISED}|\b(?:ERROR|FATAL|CRITICAL|[Ee]rror:)|\[E(?:rror)?[\]:]"
 NATIVE_FILE = r"\.(?:cc|cpp|cxx|c|cu|cuh|h|hpp|mm|rs|[fF]90)"
-AT_LINE = r"\"?(?:(?::|, line )\d+|\(\d+\)?)"
+AT_LINE = r"\"?(?:(?::|,? (?:at )?line:? )\d+|\(\d+\)?)"
 SOURCE = rf"(?<![^\s\"'\[(])(?P<source>[^\s\"'\[(]{{1,200}}{NATIVE_FILE}{AT_LINE})"
 LIBRARY = (
     r"(?<![\w.+-])(?P<library>[\w.+-]{1,80}\.(?:so(?:\.\d+)*|dll|dylib|pyd)|lib(?!rar|er)[A-Za-z][\w+-]{1,40})"

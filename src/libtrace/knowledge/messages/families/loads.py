@@ -21,7 +21,8 @@ _EXTENSION = (
 _COMPILED_NAME = (
     r"(?:_C(?:_\w+)?|_?(?:c_?ext|ext|cext)|_(?:native|rust|cpp|cuda|imaging\w*|pywrap\w*)"
     r"|\w*(?:gpu|cuda)\w*_ops"
-    r"|cygrpc|\w+_(?:C|cuda|cpp|cext|cython|cy|pybind\w*|swig\w*|cffi|ext|kernels?)|_?(?:swig|cython_|pybind11_)\w+|lib\w+_py\w*)"
+    r"|cygrpc|\w+_(?:C|cuda|cpp|cext|cython|cy|pybind\w*|swig\w*|cffi|ext|kernels?)|_?(?:swig|cython_|pybind11_)\w+"
+    r"|lib\w+_py\w*)"
 )
 _PYTHONS_OWN_NAME = r"pytest|distutils|sysconfig|version|thread|winreg|dummy|markup|bootlocale|init_|utils|virtualenv|_"
 BUILD_IT = (
@@ -64,7 +65,9 @@ OF_LOADS = (
         message="Python did not find {library}, a private part of its package",
         likely="If it is a compiled module, it was built for another Python or system, or never. Or the code, or "
         "a pickle, is for another version of that package.",
-        fix="Install {owner} again with this very Python, in the version that the program asks for.",
+        fix="Install {owner} again with this very Python, in the version that the program asks for. Start Python "
+        "outside "
+        "its source folder, which hides the installed copy.",
         needs=_OF_AN_IMPORT,
     ),
     failed_load(

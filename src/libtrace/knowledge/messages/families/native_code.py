@@ -120,6 +120,12 @@ OF_NATIVE_CODE = (
         fix="Keep all windows on the main thread of one process.",
     ),
     KnownMessage(
+        "pythonnet",
+        (r"^Unhandled [Ee]xception[:.] (?:Python\.Runtime|System)\.[\w.]+",),
+        message="nothing caught an exception in a thread of .NET's, which then ends the process",
+        fix="Start from its message. If it is a Python exception, catch it in the callback that .NET has called.",
+    ),
+    KnownMessage(
         "a language's runtime",
         (r"has overflowed its stack", r"fatal runtime error: stack overflow", r"Stack overflow\.$"),
         message="the stack of a thread overflowed in native code",

@@ -82,8 +82,8 @@ OF_THE_SYSTEM = (
     ),
     KnownMessage(
         "the kernel's log",
-        (r"^panic\(cpu \d+ caller", r"Kernel panic - not syncing"),
-        message="the operating system itself crashed (a kernel panic), which is a fault of its own or of a driver",
+        (r"^panic\(cpu \d+ caller", r"Kernel panic - not syncing", r"Oops: \w+ \[#\d+\]", r"^kernel BUG at "),
+        message="the operating system itself crashed, which is a fault of its own or of a driver",
         fix="Update the system and its drivers, and send the report to their maker. If it names the GPU, use less of "
         "the GPU's memory meanwhile.",
     ),

@@ -115,6 +115,17 @@ WARNINGS = (
         weight=Weight.WARNING,
     ),
     KnownMessage(
+        "Qt",
+        (
+            r"WebEnginePage still not deleted",
+            r"QPaintDevice: Cannot destroy paint device",
+            r"^QThreadStorage: .*destroyed",
+        ),
+        message="Qt destroyed an object that another still uses, which can crash",
+        fix="Close and delete the windows and pages first (deleteLater), and the QApplication last.",
+        weight=Weight.WARNING,
+    ),
+    KnownMessage(
         "tokenizers",
         (r"just got forked, after parallelism has already been used",),
         Rule.FORK_AFTER_THREADS,
