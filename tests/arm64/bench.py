@@ -1,17 +1,18 @@
-"""A real arm64 kernel under QEMU, with Debian's Python and the libtrace of a checkout.
+"""A real arm64 kernel under QEMU, with Debian's Python and the aarch64 wheel that scripts/build-wheels makes.
 
-    scripts/arm64 [--checkout FOLDER] [--share FOLDER] [--cpu MODEL] [--cores N] [--kernel FOLDER] 'SHELL COMMAND'
+    scripts/arm64 [--wheel FILE] [--share FOLDER] [--cpu MODEL] [--cores N] [--kernel FOLDER] 'SHELL COMMAND'
 
-boots it, runs the command in a copy of the checkout, and exits with its status. `python`, `libtrace` and `pytest` are
-on the guest's PATH. Its `cc` and `c++` have the host cross-compile, so they see only $TMPDIR and the shared folders.
-Those have the same paths on both sides; whatever else the guest writes is gone when it ends. With Linux 6.12 for the
-kernel, appends to a shared file are garbled: keep traces in /tmp.
+boots it, runs the command in a copy of the checkout that lacks src/, and exits with its status. `python`, `libtrace`
+and `pytest` are on the guest's PATH. Its `cc` and `c++` have the host cross-compile, so they see only $TMPDIR and the
+shared folders. Those have the same paths on both sides; whatever else the guest writes is gone when it ends. With
+Linux 6.12 for the kernel, appends to a shared file are garbled: keep traces in /tmp.
 """
 
 import argparse
 import hashlib
 import importlib.metadata
 import lzma
+import platform
 import shlex
 import shutil
 import subprocess
@@ -30,9 +31,8 @@ TOOLS = {
     QEMU: "qemu-system-arm",
     f"{CROSS}g++": "g++-aarch64-linux-gnu",
     "clang": "clang",
-    "lld-link": "lld",
+    "ld.lld": "lld",
     "cpio": "cpio",
-    "apt-get": "Debian",
     HOST_PYTHON: "python3",
 }
 PACKAGES = ("python3", "libpython3-dev", "busybox-static", "libc-bin", "libstdc++6", "libgomp1")
@@ -40,21 +40,19 @@ UNUSED = ("usr/share/doc", "usr/share/man", "usr/share/locale", "usr/lib/aarch64
 # For folders that are shared with the host, in the order in which they need each other.
 MODULES = ("virtio", "virtio_ring", "virtio_mmio", "netfs", "fscache", "9pnet", "9pnet_virtio", "9p")
 SITE = "usr/lib/python3/dist-packages"
-CHECKOUT_PARTS = ("docs", "src", "tests", "samples", "benchmarks", "pyproject.toml")
+CHECKOUT_PARTS = ("docs", "tests", "samples", "benchmarks", "pyproject.toml")
 GUEST_FILES = Path(__file__).parent / "guest"
 # It has BTI and pointer authentication. QEMU's own way to sign is much quicker than Arm's.
 DEFAULT_CPU = "max,pauth-impdef=on,sve-max-vq=2,sme=off"
 COMPILE_REQUEST = b"\x01compile\n"
-BUILD_RECORDER = """
-import runpy, sys
-from pathlib import Path
-checkout, built = map(Path, sys.argv[1:])
-runpy.run_path(str(checkout / "hatch_build.py"))["build"](checkout / "hooks", "linux-aarch64", built)
-"""
 
 
-def missing_tools():
-    return [package for tool, package in TOOLS.items() if not shutil.which(tool)]
+def obstacle():
+    """Why this machine cannot run the bench, or None."""
+    if not shutil.which("apt-get") or platform.freedesktop_os_release()["ID"] != "debian":
+        return "The arm64 bench needs Debian, whose packages it boots."
+    missing = [package for tool, package in TOOLS.items() if not shutil.which(tool)]
+    return f"The arm64 bench needs more packages: apt-get install {' '.join(missing)}" if missing else None
 
 
 def _digest(*parts):
@@ -84,11 +82,16 @@ def _wanted_wheels():
     return [*(f"{each.name}{each.specifier}" for each in needed), "pytest", "filelock", "jsonschema", "numpy"]
 
 
-def _install_wheels(root):
+def _pip_install(root, target, *arguments):
+    """For the Python of the system in `root`. pip refuses a wheel whose tags do not fit that."""
     version = (root / "usr/bin/python3").readlink().name.removeprefix("python")
     platforms = [f"--platform=manylinux{tag}_aarch64" for tag in ("_2_28", "_2_17", "2014")]
     choice = [*platforms, "--python-version", version, "--only-binary=:all:", "--no-compile"]
-    call(sys.executable, "-m", "pip", "install", "--quiet", *choice, "--target", root / SITE, *_wanted_wheels())
+    call(sys.executable, "-m", "pip", "install", "--quiet", *choice, "--target", target, *arguments)
+
+
+def _install_wheels(root):
+    _pip_install(root, root / SITE, *_wanted_wheels())
     for tests in list((root / SITE).glob("numpy/**/tests")):
         shutil.rmtree(tests)
 
@@ -132,24 +135,26 @@ def system():
     return built_once(CACHE / f"arm64-system-{name}", _build_system)
 
 
-def _stage(checkout, stage):
+def _build_wheel(folder):
+    script = ROOT / "scripts/build-wheels"
+    return call(sys.executable, script, "--python", sys.executable, "--output", folder, "linux-aarch64").strip()
+
+
+def _stage(wheel, root, stage):
     """Lay out what the guest adds to its root."""
     copy = stage / "checkout"
     copy.mkdir(parents=True)
     for part in CHECKOUT_PARTS:
-        if (checkout / part).is_dir():
-            shutil.copytree(
-                checkout / part, copy / part, ignore=shutil.ignore_patterns("__pycache__", "built", "build")
-            )
+        if (ROOT / part).is_dir():
+            shutil.copytree(ROOT / part, copy / part, ignore=shutil.ignore_patterns("__pycache__", "build"))
         else:
-            shutil.copy(checkout / part, copy)
-    built = copy / "src/libtrace/capture/built"
-    built.mkdir()
-    call(sys.executable, "-c", BUILD_RECORDER, checkout, built)  # as for the wheel
-    _write_bytecode(copy / "src", "/checkout/src")
+            shutil.copy(ROOT / part, copy)
     shutil.copytree(GUEST_FILES / "bin", stage / "usr/local/bin", symlinks=True)
-    (stage / SITE).mkdir(parents=True)
-    (stage / SITE / "checkout.pth").write_text("/checkout/src\n")
+    _pip_install(root, stage / SITE, "--no-deps", "--no-index", wheel)
+    _write_bytecode(stage / SITE, f"/{SITE}")
+    # pip has written the command for the host's Python.
+    command = (stage / SITE / "bin/libtrace").rename(stage / "usr/local/bin/libtrace")
+    command.write_text("#!/usr/bin/python3\n" + command.read_text().partition("\n")[2])
 
 
 def _compile_for_guest(exchange, root):
@@ -172,14 +177,12 @@ def _boot_files(kernel_package, system_folder, folder):
     return next(Path(kernel_package).glob("**/vmlinuz*")), folder / "initrd"
 
 
-def run_in_guest(
-    command, *, checkout=ROOT, shared=(), cpu=DEFAULT_CPU, cores=1, kernel=None, seconds=3600, output=None
-):
+def run_in_guest(command, *, wheel=None, shared=(), cpu=DEFAULT_CPU, cores=1, kernel=None, seconds=3600, output=None):
     """Return the shell command's status, or None if it did not end. What it prints goes to the binary file `output`."""
     booted, output = system(), output or sys.stdout.buffer
     with tempfile.TemporaryDirectory(prefix="arm64-") as temporary:
         exchange = Path(temporary).resolve()
-        _stage(Path(checkout).resolve(), exchange / "stage")
+        _stage(wheel or _build_wheel(exchange), booted / "root", exchange / "stage")
         _archive(exchange / "stage", exchange / "stage.cpio")
         folders = [exchange, *(Path(each).resolve() for each in shared)]
         (exchange / "shared").write_text("".join(f"{each}\n" for each in folders[1:]))
@@ -212,18 +215,24 @@ def run_in_guest(
 
 def main():
     parser = argparse.ArgumentParser("scripts/arm64", description="Runs a shell command on arm64 Linux, under QEMU.")
-    parser.add_argument("--checkout", default=ROOT, help="whose libtrace the guest gets")
+    parser.add_argument("--wheel", help="the libtrace to install; by default, one is built from this checkout")
     parser.add_argument("--share", action="append", default=[], help="a folder that the guest may read and write")
     parser.add_argument("--cpu", default=DEFAULT_CPU, help="QEMU's name of the processor")
     parser.add_argument("--cores", type=int, default=1, help="with more than one, the guest has the real time")
     parser.add_argument("--kernel", help="the folder of another kernel's package, unpacked, as for larger pages")
     parser.add_argument("command")
     given = parser.parse_args()
-    if missing := missing_tools():
-        sys.exit(f"Install {' and '.join(missing)}.")
+    if given.wheel and not Path(given.wheel).is_file():
+        parser.error(f"{given.wheel} is not a file")
+    if unknown := [folder for folder in given.share if not Path(folder).is_dir()]:
+        parser.error(f"{unknown[0]} is not a folder")
+    if given.kernel and not any(Path(given.kernel).glob("**/vmlinuz*")):
+        parser.error(f"{given.kernel} has no vmlinuz. Unpack a kernel's package there, with dpkg-deb --extract")
+    if reason := obstacle():
+        sys.exit(reason)
     status = run_in_guest(
         given.command,
-        checkout=given.checkout,
+        wheel=given.wheel,
         shared=given.share,
         cpu=given.cpu,
         cores=given.cores,

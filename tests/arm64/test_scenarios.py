@@ -8,9 +8,10 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
+from support.caches import built_once
 from support.lab import ROOT
 
-from arm64.bench import missing_tools, run_in_guest
+from arm64.bench import obstacle, run_in_guest
 
 pytestmark = pytest.mark.arm64
 
@@ -31,36 +32,44 @@ SCENARIOS = [
     "test_use_after_unload.py::test_thread_of_the_library[returns]",
     "test_use_after_unload.py::test_unloaded_by_the_parent_and_called_in_two_forks",
 ]
-# Parallel workers would each boot a guest of their own.
-GROUPS = {"all": SCENARIOS} if "PYTEST_XDIST_WORKER" in os.environ else {each: [each] for each in SCENARIOS}
+IS_NATIVE = platform.machine() == "aarch64"
+GUEST_SECONDS = 1500  # only against a guest that hangs
 
 
-def _run(arguments, folder):
+def _skip_or_fail(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def _run(scenarios, folder):
+    arguments = ["pytest", "-v", f"--junitxml={folder}/results.xml", *(f"tests/linux/{each}" for each in scenarios)]
+    folder.mkdir()
     with (folder / "output").open("wb") as output:
-        if platform.machine() == "aarch64":
+        if IS_NATIVE:
             subprocess.run([sys.executable, "-m", *arguments], cwd=ROOT, stdout=output, stderr=output, check=False)
         else:
-            run_in_guest(shlex.join(arguments), shared=[folder], output=output)
-    return (folder / "output").read_text(errors="replace")
+            run_in_guest(shlex.join(arguments), shared=[folder], seconds=GUEST_SECONDS, output=output)
 
 
 @pytest.fixture(scope="module")
 def outcomes(request, tmp_path_factory):
-    """For each scenario that is selected, what went wrong: nothing if it has passed."""
-    if platform.machine() != "aarch64" and (missing := missing_tools()):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"install {' and '.join(missing)}")
-    own = (item for item in request.session.items if item.path == request.path)
-    selected = [f"tests/linux/{each}" for item in own for each in item.callspec.params["scenarios"]]
-    folder = tmp_path_factory.mktemp("arm64").resolve()
-    output = _run(["pytest", "-v", f"--junitxml={folder}/results.xml", *selected], folder)
+    """Pytest's own account of each scenario that is selected. Parallel workers share one run."""
+    if not IS_NATIVE and (reason := obstacle()):
+        _skip_or_fail(reason)
+    selected = [item.callspec.params["scenario"] for item in request.session.items if item.path == request.path]
+    base = tmp_path_factory.getbasetemp().resolve()
+    folder = (base.parent if hasattr(request.config, "workerinput") else base) / "arm64"
+    built_once(folder, lambda folder: _run(selected, folder))
+    output = (folder / "output").read_text(errors="replace")
     assert (folder / "results.xml").exists(), output
     cases = ElementTree.parse(folder / "results.xml").iter("testcase")
     found = {f"{case.get('classname').split('.')[-1]}.py::{case.get('name')}": case for case in cases}
-    assert len(found) == len(selected), output
-    return {name: [f"{name}: {trouble.tag}\n{trouble.text}" for trouble in case] for name, case in found.items()}
+    assert set(found) == set(selected), output
+    return found
 
 
-@pytest.mark.parametrize("scenarios", GROUPS.values(), ids=GROUPS)
-def test_on_arm64(outcomes, scenarios):
-    troubles = [trouble for each in scenarios for trouble in outcomes.get(each, [f"{each} did not run"])]
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_on_arm64(outcomes, scenario):
+    if (skipped := outcomes[scenario].find("skipped")) is not None:
+        _skip_or_fail(skipped.get("message"))
+    troubles = [f"{trouble.tag}: {trouble.text}" for trouble in outcomes[scenario]]
     assert not troubles, "\n\n".join(troubles)
