@@ -34,8 +34,8 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - name: Let the tests attach
-        run: sudo sysctl kernel.yama.ptrace_scope=0
+      - name: Let the tests attach, and find their core files
+        run: sudo sysctl kernel.yama.ptrace_scope=0 kernel.core_pattern=core
       - run: scripts/setup && .venv/bin/pip install numpy
       - run: .venv/bin/libtrace doctor
       - run: scripts/test -m arm64
