@@ -30,6 +30,7 @@ def build_wheel(lab, target, tag):
     done = lab.run(*BUILD_WHEELS, target, timeout=600)
     assert done.returncode == 0, done.stderr
     [wheel] = (lab.folder / "dist").iterdir()
+    assert wheel.name not in done.stderr
     assert (done.stdout, wheel.name) == (f"dist/{wheel.name}\n", f"libtrace-{libtrace.__version__}-py3-none-{tag}.whl")
     return wheel
 
