@@ -31,6 +31,9 @@ class Parent:
         """Return what the child is to call between its fork and its exec."""
         return None
 
+    def before_gate(self) -> None:
+        """Only a head start calls it, while the command is still held. `after_start` then comes once that runs."""
+
     def after_start(self, pid: int) -> None:
         """The session has started no thread yet."""
 

@@ -5,11 +5,12 @@ not. The program waits for all that this file imports; a test keeps the slow mod
 """
 
 import _socket
+import contextlib
 import os
 import resource
 import select
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from libtrace.capture.built_files import LINUX_AGENT, built_path
 from libtrace.capture.linux import procfs
@@ -22,7 +23,6 @@ from libtrace.capture.linux.protocol import (
     peer_of,
 )
 from libtrace.capture.parent import Parent
-from libtrace.capture.posix.launch_errors import launch_error
 from libtrace.capture.survival import survived
 from libtrace.deferred import Log
 from libtrace.knowledge.processors import processor_named
@@ -69,18 +69,24 @@ def _become(
         os._exit(127)
 
 
-def _spawn(command: Sequence[str], environment: dict[bytes, bytes], prepare: Callable[[], None] | None) -> int:
-    """As subprocess does, which is slow to import. posix_spawn would leave glibc's own signals ignored."""
+@contextlib.contextmanager
+def _spawning(
+    command: Sequence[str], environment: dict[bytes, bytes], prepare: Callable[[], None] | None
+) -> Iterator[int]:
+    """The block runs during the exec, and raises OSError at its end if that has failed.
+
+    subprocess is slow to import, and posix_spawn would leave glibc's own signals ignored.
+    """
     reader, writer = os.pipe()
     with open(reader, "rb", buffering=0) as complaints:
         try:
             pid = os.fork() or _become(command, environment, prepare, writer)
         finally:
             os.close(writer)
+        yield pid
         if complaint := complaints.read(1):
             os.waitpid(pid, 0)
             raise OSError(complaint[0], os.strerror(complaint[0]))
-    return pid
 
 
 class HeadStart:
@@ -102,18 +108,22 @@ class HeadStart:
         """Raises LibtraceError if the command has not started."""
         prepare = parent.before_start(may_time_out=False)
         try:
-            self.pid = _spawn(command, with_gate(environment, self.recorder, self.ticket), prepare)
+            with _spawning(command, with_gate(environment, self.recorder, self.ticket), prepare) as self.pid:
+                from libtrace.capture.linux.first_answers import FirstAnswers
         except OSError as error:
-            raise launch_error(command[0], "", error) from None
-        parent.after_start(self.pid)
-        from libtrace.capture.linux.first_answers import FirstAnswers  # while the loader maps the program
+            from libtrace.capture.posix.launch_errors import launch_error
 
-        answers = FirstAnswers(self.pid, self.trace, self.ticket, self.recorder)
-        answers.open_trace(command, fail_on)
-        with survived(log, "The head start is over", OSError):
-            while self._answer_next(answers.answer_to):
-                pass
-        self.has_admitted = answers.has_admitted
+            raise launch_error(command[0], "", error) from None
+        try:
+            parent.before_gate()
+            answers = FirstAnswers(self.pid, self.trace, self.ticket, self.recorder)
+            answers.open_trace(command, fail_on)
+            with survived(log, "The head start is over", OSError):
+                while self._answer_next(answers.answer_to):
+                    pass
+            self.has_admitted = answers.has_admitted
+        finally:
+            parent.after_start(self.pid)
 
     def poll(self) -> None:
         """Reap the command, as Popen does."""

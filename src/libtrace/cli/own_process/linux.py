@@ -1,4 +1,4 @@
-"""libtrace's own process, on Linux."""
+"""libtrace's own process, on Linux. What a head start does not need is imported late."""
 
 import contextlib
 import os
@@ -9,15 +9,17 @@ from collections.abc import Callable, Sequence
 
 from libtrace.capture.linux import procfs
 from libtrace.capture.linux.protocol import cannot_set_up
-from libtrace.cli.own_process import limits, orphans, posix
+from libtrace.cli.own_process import posix
 from libtrace.cli.own_process.base import OwnProcess
-from libtrace.cli.own_process.linux_signals import FORWARDED, SI_KERNEL, SignalForwarder
+from libtrace.cli.own_process.linux_witness import FORWARDED, SI_KERNEL, Witness
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
     import psutil
+
+    from libtrace.cli.own_process.linux_signals import SignalForwarder
 
 PR_SET_DUMPABLE = 4
 POLL_SECONDS = 0.05
@@ -26,7 +28,8 @@ THREAD_SWITCH_SECONDS = 0.0002  # a held process waits for whichever of our thre
 
 class LinuxProcess(OwnProcess):
     _has_started = False
-    _signals: SignalForwarder
+    _witness: Witness | None = None
+    _signals: "SignalForwarder"
 
     def given_environment(self) -> dict[bytes, bytes]:
         """Python adds LC_CTYPE to its own in a C locale."""
@@ -49,15 +52,20 @@ class LinuxProcess(OwnProcess):
             self._strangers = tree.own_descendants()
         self._adopts_orphans = may_time_out and procfs.is_of_own_namespace()
         if self._adopts_orphans:
-            orphans.adopt_orphans()
+            from libtrace.cli.own_process.orphans import adopt_orphans
+
+            adopt_orphans()
         if self._has_started:
             return self._restore_for_second_command
-        self._restore_signals, self._restore_limits = posix.take_signals(FORWARDED), limits.remember()
+        self._restore_signals = posix.take_signals(FORWARDED)
         return self._restore_signals
 
     def _restore_for_second_command(self) -> None:
         self._restore_signals()
         self._restore_limits()
+
+    def before_gate(self) -> None:
+        self._witness = Witness()
 
     def after_start(self, pid: int) -> None:
         self._command = pid
@@ -66,8 +74,12 @@ class LinuxProcess(OwnProcess):
             return
         self._has_started = True
         posix.let_go_of(self._inherited)
+        from libtrace.cli.own_process import limits
+        from libtrace.cli.own_process.linux_signals import SignalForwarder
+
+        self._restore_limits = limits.remember()
         limits.make_room()  # the command has its own limits by now
-        self._signals = SignalForwarder(pid)
+        self._signals = SignalForwarder(pid, self._witness or Witness())
         self.interrupts = self._signals.interrupts
 
     @property
@@ -82,7 +94,9 @@ class LinuxProcess(OwnProcess):
 
     def reap_orphans(self, helpers: Sequence[int] = ()) -> None:
         if self._adopts_orphans:
-            orphans.reap_orphans([self._command, *helpers, *self._signals.helpers])
+            from libtrace.cli.own_process.orphans import reap_orphans
+
+            reap_orphans([self._command, *helpers, *self._signals.helpers])
 
     def before_reaping(self) -> None:
         self._signals.stop()
@@ -101,6 +115,8 @@ class LinuxProcess(OwnProcess):
         return None
 
     def before_attach(self) -> None:
+        from libtrace.cli.own_process import limits
+
         for number in posix.LEAVING_SIGNALS:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._leave)

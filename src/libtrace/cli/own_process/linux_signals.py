@@ -5,68 +5,26 @@ import signal
 import threading
 import time
 
-from libtrace.capture.linux import procfs
 from libtrace.capture.survival import survived
+from libtrace.cli.own_process.linux_witness import FORWARDED, SI_KERNEL, Witness
 from libtrace.cli.own_process.posix import LEAVING_SIGNALS
 from libtrace.deferred import Log
 
 log = Log(__name__)
 
-_NAMES = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "ABRT", "VTALRM", "PROF", "XCPU", "PWR", "IO")
-FORWARDED = {*(signal.Signals[f"SIG{name}"] for name in _NAMES), *range(signal.SIGRTMIN, signal.SIGRTMAX + 1)}
 FROM_TERMINAL = {signal.SIGINT, signal.SIGQUIT}
-SI_KERNEL = 0x80
 GROUP_DELIVERY_SECONDS = 0.03
-
-
-class _Witness:
-    """An idle process in our group, with every forwarded signal blocked.
-
-    A signal does not say whether it was sent to one process or to all of a job. If it is pending here too, it was.
-    `cat` ends by itself when libtrace does, and `pkill libtrace` does not match it.
-    """
-
-    def __init__(self) -> None:
-        self.pids: list[int] = []
-        with survived(log, "There is no witness, so the command may get a signal twice", OSError):
-            if procfs.is_of_own_namespace():
-                self._start()
-
-    def _start(self) -> None:
-        """Not by subprocess, which a head start does without."""
-        places = (os.path.join("/", folder, "cat") for folder in os.get_exec_path())
-        cat = next((place for place in places if os.access(place, os.X_OK)), "/bin/cat")
-        reader, self._input = os.pipe()
-        try:
-            quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
-            streams = [(os.POSIX_SPAWN_DUP2, reader, 0), *quiet]
-            self.pids = [os.posix_spawn(cat, ["cat"], {}, file_actions=streams)]
-        finally:
-            os.close(reader)
-            if not self.pids:
-                os.close(self._input)
-
-    def pending(self) -> set[int]:
-        mask = int(procfs.status(self.pids[0]).get("ShdPnd", "0"), 16) if self.pids else 0
-        return {number for number in FORWARDED if mask >> (number - 1) & 1}
-
-    def dismiss(self) -> None:
-        if self.pids:
-            [pid], self.pids = self.pids, []
-            os.close(self._input)
-            os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
 
 
 class SignalForwarder:
     """FORWARDED must be blocked in every thread, from before the command starts."""
 
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, witness: Witness) -> None:
         self._pid = pid
         self._lock = threading.Lock()
         self._stopped = False
         self._sent_to_all: set[int] = set()
-        self._witness = _Witness()
+        self._witness = witness
         self.interrupts: list[float] = []
         self.request_to_stop: int | None = None  # the last such signal
         try:
@@ -95,7 +53,7 @@ class SignalForwarder:
 
     def _reached_command(self, info: signal.struct_siginfo) -> bool:
         if self._witness.pending():
-            spent, self._witness = self._witness, _Witness()
+            spent, self._witness = self._witness, Witness()
             self._sent_to_all |= spent.pending()
             spent.dismiss()
         to_all = info.si_signo in self._sent_to_all or (info.si_code == SI_KERNEL and info.si_signo in FROM_TERMINAL)
@@ -111,7 +69,7 @@ class SignalForwarder:
     def resume(self, pid: int) -> None:
         """For a second command, which must not miss a request that came as it started."""
         with self._lock:
-            self._pid, self._stopped, self._witness = pid, False, _Witness()
+            self._pid, self._stopped, self._witness = pid, False, Witness()
             self._sent_to_all.clear()
             if self.request_to_stop:
                 os.kill(pid, self.request_to_stop)
