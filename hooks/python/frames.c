@@ -10,6 +10,7 @@
 #define CODE_HEAD_WORDS 24
 #define PLUMBING_REMEMBERED 16
 #define WINDOW_SIZE 2048 /* it divides a page, so a window can be read wherever its last frame can */
+#define READ_AHEAD 192
 #define WINDOW_IN_SCRATCH (4 * LONGEST_STRING + 8)
 
 /* What one walk remembers. A checked read is a system call, and an import's stack has hundreds of frames. */
@@ -26,13 +27,23 @@ uptr innermost_frame(uptr thread) {
   return frame && python.layout->c_frame_frame >= 0 ? read_pointer(frame + python.layout->c_frame_frame) : frame;
 }
 
+/* At least `size` bytes, and more if they lie in the same page, to spare a second read. Returns how many, or 0. */
+static uptr read_ahead(uptr address, u8 to[READ_AHEAD], uptr size) {
+  uptr in_page = WINDOW_SIZE - address % WINDOW_SIZE;
+  if (in_page > size) size = in_page < READ_AHEAD ? in_page : READ_AHEAD;
+  return platform_read(address, to, size) ? size : 0;
+}
+
 /* Copies a str's characters to the scratch memory, and returns how many. `width` gets the bytes in each. */
 static int read_string(Record *record, uptr string, int *width) {
   struct {
     uptr length, hash;
     u64 state;
   } head;
-  if (!platform_read(string + python.header_size, &head, sizeof head)) return -1;
+  u8 ahead[READ_AHEAD];
+  uptr start = string + python.header_size, size = read_ahead(start, ahead, sizeof head);
+  if (!size) return -1;
+  bytes_copy(&head, ahead, sizeof head);
   u32 state = head.state >> python.layout->string_kind_shift;
   bool is_compact = (state & 8) != 0, is_ascii = (state & 16) != 0;
   *width = state & 7;
@@ -41,7 +52,10 @@ static int read_string(Record *record, uptr string, int *width) {
   if (!is_compact) data = read_pointer(data); /* a subclass of str keeps its characters elsewhere */
   int length = head.length < LONGEST_STRING ? head.length : LONGEST_STRING;
   record->scratch[length * *width] = 0;
-  return platform_read(data, record->scratch, length * *width) ? length : -1;
+  if (!is_compact || data - start + length * *width > size)
+    return platform_read(data, record->scratch, length * *width) ? length : -1;
+  bytes_copy(record->scratch, ahead + (data - start), length * *width);
+  return length;
 }
 
 static void record_scratch_string(Record *record, const char *key, int length, int width) {
@@ -143,11 +157,38 @@ void record_python_stack_past_packages(Record *record, uptr thread) { record_fra
 
 void record_python_stack(Record *record) { record_python_stack_of(record, python_thread()); }
 
-/* A cheap value that changes when the innermost frame does. It is 0 if the thread runs no Python. */
-u64 python_stack_fingerprint(void) {
-  uptr frame[FRAME_HEAD_WORDS], address = innermost_frame(python_thread());
-  if (!address || !platform_read(address, frame, python.layout->frame_instruction + 8)) return 0;
+/* The way from a thread's state to its innermost frame, as checked reads have last found it. */
+static struct {
+  volatile uptr thread, link, frame;
+} checked_way;
+
+/* The calling thread still leads there, so it is in use, and only Python's finalization could free it meanwhile. */
+static uptr frame_if_unchanged(uptr thread) {
+  const PythonLayout *layout = python.layout;
+  if (thread != checked_way.thread || python.misread || python.is_finalizing()) return 0;
+  uptr link = *(const uptr *)(thread + layout->thread_frame);
+  if (!link || link != checked_way.link) return 0;
+  uptr frame = layout->c_frame_frame < 0 ? link : *(const uptr *)(link + layout->c_frame_frame);
+  return frame == checked_way.frame ? frame : 0;
+}
+
+static u64 frame_fingerprint(uptr address, const uptr *frame) {
   return (address * 31 + frame[python.layout->frame_code / 8]) * 31 + (u32)frame[python.layout->frame_instruction / 8];
+}
+
+/*
+ * A cheap value that changes when the innermost frame does. It is 0 if the thread runs no Python. One import asks for
+ * it thousands of times: with every read checked, that was 2% of `import torch`.
+ */
+u64 python_stack_fingerprint(void) {
+  uptr frame[FRAME_HEAD_WORDS], thread = python_thread(), address = thread ? frame_if_unchanged(thread) : 0;
+  if (address) return frame_fingerprint(address, (const uptr *)address);
+  address = innermost_frame(thread);
+  if (!address || !platform_read(address, frame, python.layout->frame_instruction + 8)) return 0;
+  checked_way.thread = thread;
+  checked_way.link = read_pointer(thread + python.layout->thread_frame);
+  checked_way.frame = address;
+  return frame_fingerprint(address, frame);
 }
 
 /* Adds one [path, line, function] to an array. `offset` is in bytes of bytecode. */
