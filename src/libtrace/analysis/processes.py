@@ -14,7 +14,6 @@ from libtrace.knowledge.launchers import Seat, is_launcher, seat_in
 from libtrace.model import FailedLoad, Lifetime, Moment, Process, Run
 from libtrace.vocabulary.records import HangSign
 from libtrace.wording.describe import native_frame, python_line, seconds, site, time_of
-from libtrace.wording.diagnoses import no_room_words
 
 
 def _optional_seconds(time: int | None) -> float | None:
@@ -70,6 +69,14 @@ def _library(run: Run, library: Lifetime, *, with_stacks: bool) -> findings.Libr
         load_duration=_optional_seconds(library.load_duration),
         load_source=run.sources.get((frames[0].path, frames[0].line)) if frames else None,
     )
+
+
+def _no_space(process: Process) -> str | None:
+    if not (file := process.ending.unplaced_file):
+        return None
+    from libtrace.wording.diagnoses import no_room_words  # late, as a healthy run has no diagnosis
+
+    return no_room_words(file)
 
 
 def _failed_load(run: Run, load: FailedLoad) -> findings.FailedLoad:
@@ -166,7 +173,7 @@ def _process(run: Run, process: Process, seat: Seat | None) -> findings.Process:
         traced=process.recorded and not process.gaps,
         python=python.version if python else None,
         python_release=f"{python.version}.{python.micro}" if python and python.micro is not None else None,
-        no_space=no_room_words(file) if (file := process.ending.unplaced_file) else None,
+        no_space=_no_space(process),
         exception=_uncaught_exception(run, process),
         cuda_version=f"{version // 1000}.{version % 1000 // 10}" if (version := process.cuda.version) else None,
         driver_version=_driver_version(process),

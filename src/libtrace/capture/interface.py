@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from msgspec import Struct, field
 
 from libtrace.capture.parent import Parent
 from libtrace.errors import LibtraceError
@@ -29,8 +30,7 @@ def check_patterns(keep_loaded: Sequence[str]) -> None:
         raise LibtraceError(problem, remedy="Use globs such as 'libjit*'.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class TraceOptions:
+class TraceOptions(Struct, frozen=True, kw_only=True):
     """What to record, as the flags of the same names say."""
 
     children: str = Children.PYTHON
@@ -58,12 +58,11 @@ class StartedCommand(Protocol):
     def poll(self) -> object: ...
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunOptions(TraceOptions):
+class RunOptions(TraceOptions, frozen=True, kw_only=True):
     """A command, and how to start it."""
 
     command: tuple[str, ...]
-    env: Environment | None = field(default=None, repr=False)  # None for os.environ
+    env: Environment | None = None  # None for os.environ
     cwd: str | os.PathLike[str] | None = None
     stdin: Stream = None
     stdout: Stream = None
@@ -71,6 +70,10 @@ class RunOptions(TraceOptions):
     warn: Callable[[str], None] = lambda message: None  # for what cannot wait until the summary
     parent: Parent = field(default_factory=Parent)
     head_start: StartedCommand | None = None
+
+    def __repr__(self) -> str:
+        """Without the environment, which may hold secrets."""
+        return f"RunOptions(command={self.command!r}, ...)"
 
     def environment(self) -> dict[str, str]:
         return {os.fsdecode(name): os.fsdecode(value) for name, value in self._variables()}
@@ -82,8 +85,7 @@ class RunOptions(TraceOptions):
         return os.environ.copy().items() if self.env is None else self.env.items()
 
 
-@dataclass(frozen=True, kw_only=True)
-class AttachOptions(TraceOptions):
+class AttachOptions(TraceOptions, frozen=True, kw_only=True):
     """A running process, and how long to stay with it."""
 
     pid: int

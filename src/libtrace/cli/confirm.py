@@ -1,9 +1,10 @@
 """`run --confirm`: the streams of the second run, and what is said of it."""
 
-import dataclasses
 import logging
 import os
 import stat
+
+from msgspec.structs import replace
 
 from libtrace.capture.survival import survived
 from libtrace.cli.output import tell
@@ -45,7 +46,7 @@ def _confirm(options: RunOptions, first: Result, given: Input, size_limit: int, 
     lack = " Its input was a pipe, so this time it gets none." if given.is_lost else ""
     tell(f"to confirm the {plan.finding.rule}, running the command again with {plan.change}.{lack}")
     # stdout stays the first run's alone.
-    plan = plan._replace(options=dataclasses.replace(plan.options, stdin=given.again(), stdout=STDERR))
+    plan = plan._replace(options=replace(plan.options, stdin=given.again(), stdout=STDERR))
     outcome = confirm(plan, size_limit=size_limit, listener=Announcer(quiet=quiet))
     if outcome.second:
         summarize(outcome.second, quiet=quiet)

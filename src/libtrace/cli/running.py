@@ -32,6 +32,16 @@ def _failure_words(error: Exception) -> str:
     )
 
 
+def _import_msgspec() -> None:
+    """It takes typing_extensions if that is installed, and so `inspect` too: 7% of a short run, for no use here."""
+    if "typing_extensions" not in sys.modules:
+        sys.modules["typing_extensions"] = None  # type: ignore[assignment]
+        try:
+            import msgspec  # noqa: F401
+        finally:
+            del sys.modules["typing_extensions"]
+
+
 @contextlib.contextmanager
 def _outlasting_failure(own: OwnProcess, fail_on: str | None, head_start: "HeadStart | None") -> Iterator[None]:
     try:
@@ -92,6 +102,7 @@ def run_command(
 ) -> "NoReturn":
     own = own or own_process()
     with _outlasting_failure(own, fail_on, head_start):
+        _import_msgspec()
         from libtrace.cli.summary import Announcer, judge, summarize
         from libtrace.recording import RunOptions, start_run
         from libtrace.vocabulary.records import Children

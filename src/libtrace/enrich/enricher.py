@@ -3,7 +3,6 @@
 import collections
 import itertools
 import os
-import tokenize
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -281,6 +280,8 @@ def vendors_to_read(library: Lifetime) -> list[Vendor]:
 def source_line(path: str, line: int) -> str | None:
     if line < 1 or not os.path.isfile(path):
         return None
+    import tokenize  # late, as a short run needs no line
+
     try:
         with tokenize.open(path) as source:
             return mask_source(next(itertools.islice(source, line - 1, None), "").strip())[:LONGEST_SOURCE_LINE]

@@ -1,6 +1,5 @@
 """The experiment for a damaged heap: a run under valgrind, with no recorder."""
 
-import dataclasses
 import math
 import os
 import re
@@ -8,6 +7,8 @@ import shutil
 import tempfile
 import time
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from libtrace.capture import RunOptions
 from libtrace.capture.posix import tree
@@ -51,7 +52,7 @@ def check_memory(options: RunOptions) -> Judgement:
         return Judgement(None, "valgrind is not installed, so nothing was run")
     with tempfile.TemporaryDirectory(prefix="libtrace-") as folder:
         logs = f"--log-file={folder.replace('%', '%%')}/%p"
-        is_in_time = _run(dataclasses.replace(options, command=(program, *VALGRIND[1:], logs, "--", *options.command)))
+        is_in_time = _run(replace(options, command=(program, *VALGRIND[1:], logs, "--", *options.command)))
         texts = [path.read_text(errors="replace") for path in sorted(Path(folder).iterdir())]
     if damage := next(filter(None, map(_first_damage, texts)), None):
         return Judgement(True, damage)

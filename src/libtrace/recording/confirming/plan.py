@@ -1,7 +1,8 @@
 """Decides whether a run is to be repeated, and how."""
 
-import dataclasses
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from libtrace.capture import RunOptions
 from libtrace.findings import Experiment, Finding, Report
@@ -35,22 +36,22 @@ def _changed(options: RunOptions, finding: Finding, experiment: Experiment) -> t
     settings = " ".join(f"{name}={value}" for name, value in added.items())
     if PRELOAD in added and environment.get(PRELOAD):
         added[PRELOAD] += f":{environment[PRELOAD]}"
-    options = dataclasses.replace(options, env=environment | added)
+    options = replace(options, env=environment | added)
     match ExperimentKind(experiment.kind):
         case ExperimentKind.KEEP_LOADED:
             pattern = exact_pattern(finding.library or "")
-            return dataclasses.replace(options, keep_loaded=(*options.keep_loaded, pattern)), f"--keep-loaded {pattern}"
+            return replace(options, keep_loaded=(*options.keep_loaded, pattern)), f"--keep-loaded {pattern}"
         case ExperimentKind.QUARANTINE:
-            return dataclasses.replace(options, quarantine=True), "--quarantine"
+            return replace(options, quarantine=True), "--quarantine"
         case ExperimentKind.BLAS:
-            return dataclasses.replace(options, blas=True), "--blas"
+            return replace(options, blas=True), "--blas"
         case ExperimentKind.CUDA:
-            return dataclasses.replace(options, cuda=True), "--cuda"
+            return replace(options, cuda=True), "--cuda"
         case ExperimentKind.ALL_CHILDREN:
-            return dataclasses.replace(options, children=Children.ALL), "--children all"
+            return replace(options, children=Children.ALL), "--children all"
         case ExperimentKind.MEMORY_CHECK:
             timeout = options.timeout and options.timeout * VALGRIND_SLOWDOWN
-            return dataclasses.replace(options, timeout=timeout), f"valgrind and {settings}, which is far slower"
+            return replace(options, timeout=timeout), f"valgrind and {settings}, which is far slower"
         case ExperimentKind.BLOCKING_LAUNCHES | ExperimentKind.LOAD_ORDER | ExperimentKind.ONE_THREAD:
             return options, settings
 
