@@ -1,26 +1,39 @@
-"""Stand-ins for what a module would otherwise make as it is imported, while a program or its summary is waiting."""
+"""Stand-ins for what a module would otherwise make as it is imported, while a program or its summary is waiting.
 
-import collections
-import re
+Where Python starts in 10 ms, importing logging takes 5, typing 2, and `re` and `signal` with their enums 3.
+"""
+
+import operator
 import sys
+
+__all__ = ["Log", "NamedTuple", "plain_signal", "regex"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, AnyStr
-    from typing import NamedTuple as NamedTuple
+    import re
+    import signal as plain_signal
+    from typing import Any, AnyStr, NamedTuple
 else:
+    import _signal as plain_signal  # `signal` only adds enums to it
 
-    class _TupleMaker(type):
-        def __new__(cls, name, bases, body):
-            if not bases:
-                return super().__new__(cls, name, bases, body)
-            fields = type(name, (), body).__annotations__  # from Python 3.14, the body does not hold them
-            base = collections.namedtuple(name, fields, defaults=[body[field] for field in fields if field in body])
-            rest = {key: value for key, value in body.items() if key not in fields}
-            return type(name, (base,), {**rest, "__annotations__": fields, "__slots__": ()})
+    class NamedTuple(tuple):
+        """As that of `typing`, which a type checker sees. This one compiles no code for each class."""
 
-    class NamedTuple(metaclass=_TupleMaker):
-        """As that of `typing`, which is slow to import. A type checker sees that one."""
+        def __init_subclass__(cls):
+            cls._fields = tuple(cls.__annotations__)
+            cls._defaults = {name: vars(cls)[name] for name in cls._fields if name in vars(cls)}
+            for index, name in enumerate(cls._fields):
+                setattr(cls, name, property(operator.itemgetter(index)))
+
+        def __new__(cls, *values, **named):
+            given = cls._defaults | dict(zip(cls._fields, values, strict=False)) | named
+            return super().__new__(cls, [given[name] for name in cls._fields])
+
+        def __getnewargs__(self):
+            return tuple(self)
+
+        def _replace(self, **changes):
+            return type(self)(*self, **changes)
 
 
 class Log:
@@ -41,6 +54,8 @@ class _Pattern:
         self.pattern, self._flags = pattern, flags
 
     def __getattr__(self, name: str) -> "Any":
+        import re
+
         value = vars(self)[name] = getattr(re.compile(self.pattern, self._flags), name)
         return value
 

@@ -1,12 +1,12 @@
 """Fields of the records that open a trace, as plain values: a head start writes them before it imports the events."""
 
 import _socket
-import mmap
 import os
 import sys
 import time
 from collections.abc import Mapping, Sequence
 
+from libtrace.capture.settings import PAGE_SIZE
 from libtrace.capture.survival import survived
 from libtrace.deferred import Log
 from libtrace.knowledge.paths import readable
@@ -35,7 +35,7 @@ def header_facts(now: int, command: Sequence[str], cwd: str | None) -> "dict[str
         "libtrace": __version__,
         "platform": sys.platform,
         "processor": processor.name if processor else None,
-        "page_size": mmap.PAGESIZE,
+        "page_size": PAGE_SIZE,
         "host": readable(_socket.gethostname()),
         "started": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         "epoch": epoch,

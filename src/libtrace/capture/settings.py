@@ -1,14 +1,16 @@
 """What the host tells a recorder that has arrived. hooks/settings.h is the other side."""
 
-import mmap
 import os
 import struct
+import sys
 from collections.abc import Sequence
 
 from libtrace.capture.watchlist import WATCHLIST_SIZE
 from libtrace.deferred import NamedTuple
+from libtrace.knowledge.processors import SMALLEST_PAGE
 from libtrace.vocabulary.trace_format import SIZE_RESERVE
 
+PAGE_SIZE = SMALLEST_PAGE if sys.platform == "win32" else os.sysconf("SC_PAGE_SIZE")
 LAYOUT = struct.Struct(f"<16Q4096s4096s8192s{WATCHLIST_SIZE}s")
 
 
@@ -35,7 +37,7 @@ class Settings(NamedTuple):
 
     def encode(self) -> bytes:
         return LAYOUT.pack(
-            *(mmap.PAGESIZE, os.getpid(), self.clock_origin, self.size_limit, SIZE_RESERVE * 2**20),
+            *(PAGE_SIZE, os.getpid(), self.clock_origin, self.size_limit, SIZE_RESERVE * 2**20),
             *(self.quarantine, self.ends_with_host, self.follows_children, self.probes_cuda, self.audits_deeply),
             *(self.trace_device, self.trace_inode, self.proc_device, self.outer_pid),
             *(self.trace_handle, self.trace_mutex),

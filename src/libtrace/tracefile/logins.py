@@ -1,10 +1,13 @@
 """Finds the secret part of a login, in a URL or after an option like curl's -u."""
 
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 
 from libtrace.deferred import regex
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import re
 
 # What services ask for as the password when the user's name is a token.
 _PLACEHOLDER_PASSWORDS = ("", "x", "x-oauth-basic", "api_token")
@@ -13,15 +16,15 @@ _TOKEN_AS_USER = regex(r"(?=\D*\d)[\w+=-]{20,}")
 # What follows `://`, up to the next one. A quote ends it, except in a password.
 _URL = regex(r"""(?<=://)(?:[^\s/:@]*:(?!\d+["'],)[^\s/]*@)?(?:(?!://)[^\s"'])*""")
 _IPV6_HOST = regex(r"\[[\da-fA-F:]+\][:/]")
+_TOKEN_AT_HOST = regex(r"[^:@]*@[^:]*:\d+/")
 _PORT_AND_PATH = regex(r"\d{2,5}/")
 _REVISION = regex(r"(?:main|master|HEAD|latest|v?\d+(?:\.\d+){0,2}|(?:sha256:)?[\da-f]{7,64})(?![\w.:-])")
 
 _USER_OPTION = r"(?:-[fgGiIkLnNOqsSv46\#]*[uU]|--(?:proxy-)?user)"  # curl's flags may share the dash
 _LOGIN = regex(r"(?!\d+:\d+\Z|[A-Za-z]:[/\\])[^\s:/]*:(?!//)")  # no pair of ids, drive's letter or URL
 _OPTION_AND_WORD = regex(
-    rf"""(?<!\S) {_USER_OPTION} (?:(?<=[uU])\ * | = | \ +) (?!-)
-    (?: "([^"]*)" | '([^']*)' | ["']? ([^\s"']+ (?:(?<=:)"[^"]*" | (?<=:)'[^']*')?) )""",
-    re.VERBOSE,
+    rf"""(?x)(?<!\S) {_USER_OPTION} (?:(?<=[uU])\ * | = | \ +) (?!-)
+    (?: "([^"]*)" | '([^']*)' | ["']? ([^\s"']+ (?:(?<=:)"[^"]*" | (?<=:)'[^']*')?) )"""
 )
 _PYTHON = regex(r"(?!.*://)(?:.*[/\\])?(?:python|pypy)[\d.]*[tw]?(?:\.exe)?")
 _PYTHON_FLAG = regex(r"-[bBdEiIOPqRsSuv]+|-[XW].*")
@@ -35,7 +38,7 @@ def _secret_start(login: str) -> int:
     return 0 if password in _PLACEHOLDER_PASSWORDS or _TOKEN_AS_USER.fullmatch(user) else len(user) + 1
 
 
-def _has_password(url: re.Match[str]) -> bool:
+def _has_password(url: "re.Match[str]") -> bool:
     """People leave a slash or an @ in a password unescaped, so HOST:PORT/PATH@WORD may be a login too."""
     login, _, after_at = url[0].rpartition("@")
     user, colon, password = login.partition(":")
@@ -52,14 +55,14 @@ def url_secrets(text: str) -> Iterator[tuple[int, int]]:
     for url in _URL.finditer(text) if "://" in text else ():
         login, authority = url[0].rpartition("@")[0], url[0].partition("/")[0]
         if _has_password(url):
-            may_be_token_at_host = re.match(r"[^:@]*@[^:]*:\d+/", login)
+            may_be_token_at_host = _TOKEN_AT_HOST.match(login)
             yield url.start() + (0 if may_be_token_at_host else _secret_start(login)), url.start() + len(login)
         elif "@" in authority and not text.endswith("ssh://", 0, url.start()):  # that has a user's name alone
             yield url.start(), url.start() + authority.rindex("@")
 
 
 def is_user_option(argument: str) -> bool:
-    return argument.endswith(("u", "U", "user")) and re.fullmatch(_USER_OPTION, argument) is not None
+    return argument.endswith(("u", "U", "user")) and regex(_USER_OPTION).fullmatch(argument) is not None
 
 
 def _ends_in_python(words: Sequence[str]) -> bool:

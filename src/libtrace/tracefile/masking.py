@@ -1,6 +1,5 @@
 """Keeps secrets out of a trace, which people attach to bug reports."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from libtrace.deferred import regex
@@ -26,7 +25,7 @@ RECORDED_VARIABLES = {*_LOADER_VARIABLES.split(), *_RUNTIME_VARIABLES.split(), *
 # Arguments may be megabytes long, so no pattern here can scan the same stretch again from each of its characters.
 # Each follows the words, in lower case, of which a match holds one. Few texts have any, so few runs compile it.
 _KNOWN_TOKENS = {
-    ("bearer",): regex(r"\bbearer +([\w.~+/=-]{8,})", re.IGNORECASE),
+    ("bearer",): regex(r"(?i)\bbearer +([\w.~+/=-]{8,})"),
     ("hf_", "gh", "github_pat_", "glpat-", "sk-", "xox"): regex(
         r"\b((?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abps]-)(?=[\w-]{0,255}[A-Z\d])"
         r"(?:[\w-]{256,}|[\w-]{16,255}(?![\w./-])))"

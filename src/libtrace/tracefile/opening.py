@@ -5,7 +5,6 @@ import itertools
 import os
 import stat
 import sys
-from _json import encode_basestring
 from collections.abc import Iterator, Mapping
 
 from libtrace.deferred import Log
@@ -18,6 +17,8 @@ else:
     from libtrace.tracefile.posix import SharedFile, clock, make_private, rename_without_replacing
 
 log = Log(__name__)
+
+_ESCAPES = {ord('"'): '\\"', ord("\\"): "\\\\", **{code: f"\\u{code:04x}" for code in range(ord(" "))}}
 
 
 def _unique_names(label: str, pid: int) -> Iterator[str]:
@@ -32,7 +33,7 @@ def _json(value: object) -> str:
         return "{" + ",".join(f"{_json(name)}:{_json(each)}" for name, each in value.items()) + "}"
     if isinstance(value, tuple):
         return "[" + ",".join(map(_json, value)) + "]"
-    return encode_basestring(value) if isinstance(value, str) else repr(value).lower()
+    return f'"{value.translate(_ESCAPES)}"' if isinstance(value, str) else repr(value).lower()
 
 
 class NewTrace:

@@ -3,12 +3,17 @@
 A field of either format stays a `str`, as a later release may add names. A member equals its text.
 """
 
-from enum import Enum
+__all__ = ["TextEnum"]
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from libtrace.vocabulary.text_enum import TextEnum
+else:
 
-class TextEnum(str, Enum):
-    """It prints as its value, on every Python that libtrace supports."""
+    def __getattr__(name: str) -> object:
+        """A head start does without `enum`."""
+        if name != "TextEnum":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from libtrace.vocabulary.text_enum import TextEnum
 
-    __str__ = str.__str__
-    __repr__ = str.__repr__
-    __format__ = str.__format__  # type: ignore[assignment]
+        return TextEnum

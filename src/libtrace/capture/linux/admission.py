@@ -28,12 +28,12 @@ class Admission(PosixAdmission):
         super().__init__(options, trace, root)
         self._recorder, self._probes = recorder, probes
 
-    def admit(self, pid: int, flags: ArrivalFlags) -> bytes:
+    def admit(self, pid: int, flags: int) -> bytes:
         """Return the settings for its recorder."""
         # A process that dies meanwhile needs no record: it ran none of its own code.
         with survived(log, f"Process {pid} ended at the gate", OSError):
-            by_attach = ArrivalFlags.BY_ATTACH in flags
-            wanted = self._is_wanted(pid, is_python=ArrivalFlags.PYTHON in flags, by_attach=by_attach)
+            by_attach = bool(flags & ArrivalFlags.BY_ATTACH)
+            wanted = self._is_wanted(pid, is_python=bool(flags & ArrivalFlags.PYTHON), by_attach=by_attach)
             if wanted or pid == self.root:
                 self._note_start(describe_start(pid, self.root, skipped=not wanted, is_running=by_attach))
             if wanted and (refusal := arrivals.obstacle(pid, flags)):

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 log = Log(__name__)
 
 
-def obstacle(pid: int, flags: ArrivalFlags) -> CannotTrace | None:
-    if ArrivalFlags.GLIBC not in flags:
+def obstacle(pid: int, flags: int) -> CannotTrace | None:
+    if not flags & ArrivalFlags.GLIBC:
         return CannotTrace("it does not use glibc", remedy="Trace a build for glibc; musl is not supported.")
     # A debugger's breakpoints and the probes would overwrite each other. strace sets none.
     if (tracer := procfs.tracer(pid)) and tracer.name != "strace":

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from libtrace.capture.facts import header_facts, run_folder
 from libtrace.capture.linux import arrivals, probe_cache
-from libtrace.capture.linux.protocol import MESSAGE, ArrivalFlags, MessageKind, Ticket
+from libtrace.capture.linux.protocol import MESSAGE, MessageKind, Ticket
 from libtrace.capture.watchlist import watchlist
 from libtrace.tracefile.opening import NewTrace
 from libtrace.vocabulary.trace_format import DEFAULT_SIZE_LIMIT
@@ -32,7 +32,7 @@ class FirstAnswers:
                 return probe_cache.answer(message[MESSAGE.size :])
             except probe_cache.UnusableCache:
                 return None
-        if kind != MessageKind.ARRIVAL or self.has_admitted or arrivals.obstacle(self._pid, ArrivalFlags(values[0])):
+        if kind != MessageKind.ARRIVAL or self.has_admitted or arrivals.obstacle(self._pid, values[0]):
             return None
         self._trace.write_first("start", arrivals.start_facts(self._pid, self._pid))
         self.has_admitted = True

@@ -9,7 +9,6 @@ import contextlib
 import os
 import resource
 import select
-import signal
 from collections.abc import Callable, Iterator, Sequence
 
 from libtrace.capture.built_files import LINUX_AGENT, built_path
@@ -25,6 +24,7 @@ from libtrace.capture.linux.protocol import (
 from libtrace.capture.parent import Parent
 from libtrace.capture.survival import survived
 from libtrace.deferred import Log
+from libtrace.deferred import plain_signal as signal
 from libtrace.knowledge.processors import processor_named
 from libtrace.tracefile.opening import NewTrace
 

@@ -1,7 +1,6 @@
 """What the recorder says to the host. hooks/platform/linux/host.h is the other side."""
 
 import _socket
-import enum
 import os
 import struct
 
@@ -15,7 +14,7 @@ LONGEST_MESSAGE = 16384
 WAITING_CONNECTIONS = 4096
 
 
-class MessageKind(enum.IntEnum):
+class MessageKind:  # no enum, as a head start does without that module
     ARRIVAL = 1
     PROBES = 2
     REFUSAL = 3
@@ -27,7 +26,7 @@ class MessageKind(enum.IntEnum):
     ENDING = 9
 
 
-class ArrivalFlags(enum.IntFlag):
+class ArrivalFlags:
     PYTHON = 1
     GLIBC = 2
     BY_ATTACH = 4

@@ -19,7 +19,6 @@ from libtrace.capture.linux.protocol import (
     MESSAGE,
     PID,
     REFUSALS,
-    ArrivalFlags,
     MessageKind,
     Ticket,
     peer_of,
@@ -118,7 +117,7 @@ class Server:
             connection.close()
         elif kind == MessageKind.ARRIVAL:
             self.members.add(pid, connection)
-            self._answer_later(connection, pid, lambda: self._admission.admit(pid, ArrivalFlags(values[0])))
+            self._answer_later(connection, pid, lambda: self._admission.admit(pid, values[0]))
         elif kind == MessageKind.PROBES:
             self._answer_later(connection, pid, lambda: self._admission.write_probes(pid, data[MESSAGE.size :]))
         else:

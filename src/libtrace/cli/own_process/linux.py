@@ -3,7 +3,6 @@
 import contextlib
 import os
 import resource
-import signal
 import sys
 from collections.abc import Callable, Sequence
 
@@ -12,6 +11,7 @@ from libtrace.capture.linux.protocol import cannot_set_up
 from libtrace.cli.own_process import posix
 from libtrace.cli.own_process.base import OwnProcess
 from libtrace.cli.own_process.linux_witness import FORWARDED, SI_KERNEL, Witness
+from libtrace.deferred import plain_signal as signal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

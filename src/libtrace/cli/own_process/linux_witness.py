@@ -1,11 +1,11 @@
 """Which signals are passed on, and a process that shows whether one was sent to the whole job."""
 
 import os
-import signal
 
 from libtrace.capture.linux import procfs
 from libtrace.capture.survival import survived
 from libtrace.deferred import Log
+from libtrace.deferred import plain_signal as signal
 
 log = Log(__name__)
 

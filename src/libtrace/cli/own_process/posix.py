@@ -2,8 +2,9 @@
 
 import contextlib
 import os
-import signal
 from collections.abc import Callable, Collection, Sequence
+
+from libtrace.deferred import plain_signal as signal
 
 LEAVING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
