@@ -360,6 +360,7 @@ class Fork(StackEvent, tag="fork"):
 
 class Exec(ProcessEvent, tag="exec"):
     path: str = ""
+    other_host: bool = False  # the new program is handed to another libtrace
 
 
 class ExecFailed(ProcessEvent, tag="exec-failed"):

@@ -210,6 +210,8 @@ def test_libtrace_inside_libtrace(lab, kernel):
     run = lab.traced(*inner)
     assert run.status == -signal.SIGABRT
     assert '"type":"fault"' in (lab.folder / "inner.jsonl").read_text()
+    [note] = [each for each in run.report.findings if each.rule == "incomplete-trace"]
+    assert note.message.endswith("was not traced: an inner libtrace traces it instead")
 
 
 BY_DESCRIPTOR = {

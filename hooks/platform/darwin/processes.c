@@ -59,7 +59,7 @@ WRAP(int, execve, (const char *path, char *const arguments[], char *const enviro
   GateVariables gate;
   char *list[count_variables(environment) + 3];
   if (!path || access(path, X_OK) != 0) return execve(path, arguments, environment); /* one of a search along PATH */
-  record_exec(path);
+  record_exec(path, false);
   execve(path, arguments, with_gate(path, true, environment, list, &gate));
   record_exec_failure();
   return -1;
@@ -86,7 +86,7 @@ static int spawn(typeof(posix_spawn) *original, const char *path, pid_t *pid, co
   char *list[count_variables(environment) + 3];
   if (attributes) posix_spawnattr_getflags(attributes, &flags);
   bool replaces = flags & POSIX_SPAWN_SETEXEC;
-  if (replaces) record_exec(path);
+  if (replaces) record_exec(path, false);
   char *const *gated = with_gate(path, replaces, environment, list, &gate);
   int error = original(pid, name, actions, attributes, arguments, gated);
   if (replaces) record_exec_failure();

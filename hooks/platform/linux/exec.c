@@ -38,6 +38,12 @@ static bool is_live_ticket(const char *variable) {
   return !host_is_gone((const Ticket *)(variable + text_length(TICKET_VARIABLE)));
 }
 
+static bool is_of_other_host(const char *variable) {
+  const Ticket *other = (const Ticket *)(variable + text_length(TICKET_VARIABLE));
+  return text_length((const char *)other) == sizeof ticket &&
+         ticket_pid(other->host_pid) != ticket_pid(ticket.host_pid);
+}
+
 /* What a child of vfork maps stays in its parent. That thread waits for the exec, so its next child can use it again.
  */
 static void *room_for(uptr size) {
@@ -62,8 +68,7 @@ static i64 execute_with_gate(const Request *request, const char *program) {
   enum { E2BIG = 7 };
   uptr on_stack[STACK_BUDGET / sizeof(uptr)];
   char **environment = request->environment, *old_ticket = find_variable(environment, TICKET_VARIABLE);
-  if (is_live_ticket(old_ticket) || !can_load_gate(settings.recorder_path, request->folder, program))
-    return execute(request, environment);
+  if (!can_load_gate(settings.recorder_path, request->folder, program)) return execute(request, environment);
   char *preload = find_variable(environment, PRELOAD_VARIABLE);
   uptr count = count_variables(environment), list_size = (count + 3) * sizeof(char *);
   uptr size = list_size + text_length(preload ? preload : PRELOAD_VARIABLE) + text_length(settings.recorder_path) + 2;
@@ -88,8 +93,10 @@ static i64 execute_with_gate(const Request *request, const char *program) {
 static void follow_exec(Call *call, const Request *request, const char *program, const char *name) {
   faults_await_fatal();
   cuda_record_counts();
-  record_exec(name);
-  i64 error = execute_with_gate(request, program);
+  const char *given = find_variable(request->environment, TICKET_VARIABLE);
+  bool has_ticket = is_live_ticket(given);
+  record_exec(name, has_ticket && is_of_other_host(given));
+  i64 error = has_ticket ? execute(request, request->environment) : execute_with_gate(request, program);
   record_exec_failure();
   *libc_errno() = -error;
   call_return(call, -1);

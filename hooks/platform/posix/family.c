@@ -49,11 +49,12 @@ void record_fork(void) {
 }
 
 /* The arguments may hold secrets, so they are left to the host, which masks them. */
-void record_exec(const char *path) {
+void record_exec(const char *path, bool has_other_host) {
   Record record;
   references_check();
   if (!record_begin(&record, "exec")) return;
   record_text(&record, "path", path);
+  record_flag(&record, "other_host", has_other_host);
   record_end(&record);
 }
 

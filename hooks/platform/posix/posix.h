@@ -10,7 +10,7 @@ extern u64 own_outer_pid; /* as the host sees it, which is another in a PID name
 bool is_own_process(void);
 void prepare_fork(void);
 void record_fork(void);
-void record_exec(const char *path);
+void record_exec(const char *path, bool has_other_host);
 void record_exec_failure(void);
 void record_child_end(int child, bool was_killed, int status_or_signal);
 void record_wait_status(int child, int status);

@@ -48,6 +48,14 @@ class Gap(Struct, frozen=True):
     remedy: str | None = None
     time: int = 0
 
+    @classmethod
+    def of_exec(cls, event: events.Exec) -> "Gap":
+        """After which no program has reported."""
+        if not event.other_host:
+            return cls(file_name(event.path))
+        remedy = "A process has one recorder at a time. Read the trace of the inner libtrace for this one."
+        return cls(file_name(event.path), "an inner libtrace traces it instead", remedy)
+
 
 class Process(Struct, eq=False):
     pid: int

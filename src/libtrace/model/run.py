@@ -528,7 +528,7 @@ class Run:
             process.gaps.append(process.awaited)
         if pending := process.pending_exec:
             if not cut_off and self._is_followed(process, pending.path):
-                process.gaps.append(Gap(file_name(pending.path)))
+                process.gaps.append(Gap.of_exec(pending))
             if not process.is_command or process.started_program:
                 process.argv = (pending.path,)
             process.replace_image()
