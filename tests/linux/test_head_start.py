@@ -12,13 +12,14 @@ from libtrace.rules import UNEVENTFUL_RULES, verdicts
 from libtrace.rules.table import RULES
 
 THROUGH_CLICK = ["--audit", "basic"]  # the default, but no plain run has it
-# Runs libtrace, with a statement just after the head start, and lists its modules there and at its end.
+AFTER_THE_GATE = "libtrace.cli.own_process.limits"
+# Runs libtrace, with a statement as it imports a module, and lists its modules there and at its end.
 WATCHED = """
 import os, sys
 def tell(): print(*sys.modules, file=sys.stderr, flush=True)
 class Watch:
     def find_spec(name, *_):
-        if name == "libtrace.cli.summary": tell(); {}
+        if name == "{}": tell(); {}
 sys.meta_path.insert(0, Watch)
 os._exit = lambda status, leave=os._exit: (tell(), leave(status))
 from libtrace.cli.entry import main
@@ -28,8 +29,8 @@ main()
 """
 
 
-def watched(lab, statement, *command):
-    return lab.run(sys.executable, "-c", WATCHED.format(statement), "run", "-q", *command)
+def watched(lab, statement, *command, module=AFTER_THE_GATE):
+    return lab.run(sys.executable, "-c", WATCHED.format(module, statement), "run", "-q", *command)
 
 
 def test_program_runs_before_the_slow_imports_and_a_healthy_run_needs_few(lab):
@@ -39,12 +40,14 @@ def test_program_runs_before_the_slow_imports_and_a_healthy_run_needs_few(lab):
     early, late = (set(line.split()) for line in done.stderr.splitlines())
     assert [process.recorded for process in load_run(lab.trace).processes] == [True]
     at_start = set(lab.run(sys.executable, "-c", "import sys; print(*sys.modules)").stdout.split())
-    assert (early - at_start) & {"dataclasses", "msgspec", "pathlib", "socket", "typing"} == set()
+    assert (early - at_start) & {"dataclasses", "msgspec", "pathlib", "socket", "threading", "typing"} == set()
+    assert (late - at_start) & {"dataclasses", "inspect", "typing_extensions"} == set()
     assert (late - at_start) & {"click", "frida", "logging", "psutil", "subprocess", "libtrace.rules.table"} == set()
 
 
-def test_failure_after_the_head_start_leaves_the_status_and_no_child_waiting(lab):
-    done = watched(lab, "raise MemoryError", "sh", "-c", f"{sys.executable} -c 'exit(7)'")
+@pytest.mark.parametrize("module", [AFTER_THE_GATE, "libtrace.cli.summary"])
+def test_failure_after_the_head_start_leaves_the_status_and_no_child_waiting(lab, module):
+    done = watched(lab, "raise MemoryError", "sh", "-c", f"{sys.executable} -c 'exit(7)'", module=module)
     assert (done.returncode, "it ran out of memory" in done.stderr, "Traceback" in done.stderr) == (7, True, False)
 
 
