@@ -210,3 +210,12 @@ def test_any_caller_can_confirm(lab, kernel):
     result = confirm(plan_rerun(options, first))
     assert (result.confirmed, result.second.returncode, first.report.findings[0].confirmed) == (True, 0, True)
     assert Path(result.second.trace).parent == lab.folder / "libtrace-confirm"
+
+
+def test_run_from_python_confirms_with_the_same_input_and_one_output(lab, kernel):
+    (lab.folder / "input").write_text("fail")
+    command = [sys.executable, lab.script(f"assert input() == 'fail'; print('once', flush=True); {STALE_CALL}")]
+    with open(lab.folder / "input") as stdin, open(lab.folder / "output", "w") as stdout:
+        done = libtrace.run(command, cwd=lab.folder, stdin=stdin, stdout=stdout, output=lab.trace, confirm=True)
+    assert (done.returncode, done.report.findings[0].confirmed) == (-signal.SIGSEGV, True)
+    assert (lab.folder / "output").read_text() == "once\n"

@@ -20,6 +20,7 @@ from libtrace.errors import LibtraceError
 
 if TYPE_CHECKING:
     from libtrace.findings import Report
+    from libtrace.recording import Result, RunOptions
 
 Stream = int | IO[Any] | None
 
@@ -47,6 +48,33 @@ def _check_streams(*streams: Stream) -> None:
         raise LibtraceError("nothing would read the command's pipe", remedy="Give an open file, or a descriptor.")
 
 
+def _descriptor(stdin: Stream) -> int:
+    return 0 if stdin is None else stdin if isinstance(stdin, int) else stdin.fileno()
+
+
+def _input_offset(stdin: Stream) -> int | None:
+    """None unless it can be read again."""
+    try:
+        return os.lseek(_descriptor(stdin), 0, os.SEEK_CUR)
+    except OSError:
+        return None
+
+
+def _confirm(options: "RunOptions", first: "Result", input_offset: int | None, size_limit: int) -> None:
+    """As with the flag, stdout stays the first run's alone."""
+    import subprocess
+
+    from msgspec.structs import replace
+
+    from libtrace.recording.confirming import Plan, confirm, plan_rerun
+
+    stdin = subprocess.DEVNULL if input_offset is None else options.stdin
+    if isinstance(plan := plan_rerun(replace(options, stdin=stdin, stdout=subprocess.DEVNULL), first), Plan):
+        if input_offset is not None:
+            os.lseek(_descriptor(stdin), input_offset, os.SEEK_SET)
+        confirm(plan, size_limit=size_limit)
+
+
 def run(
     command: Sequence[str | os.PathLike[str]],
     *,
@@ -66,11 +94,14 @@ def run(
     blas: bool = False,
     cuda: bool = False,
     size_limit: int = DEFAULT_SIZE_LIMIT,
+    confirm: bool = False,
 ) -> CompletedRun:
     """Trace a command to its end, as `libtrace run` does. Raises LibtraceError if it cannot be started.
 
     `env`, `cwd` and the streams are as for subprocess.run, and the rest as the flags of the same names. An exception
     in the caller, such as KeyboardInterrupt, ends the command and all that it has started.
+
+    With `confirm`, the outcome of the second run is the finding's `confirmed`; the rest of the result is the first's.
     """
     from libtrace.recording import RunOptions, start_run
 
@@ -90,15 +121,13 @@ def run(
             cuda=cuda,
             **checked_choices(children, audit, quarantine, keep_loaded, size_limit),
         )
+        input_offset = _input_offset(stdin) if confirm else None
         recording = start_run(options, output=output, overwrite=force, size_limit=size_limit)
         trace = recording.trace.absolute()
-        try:
-            result = recording.wait()
-        except BaseException:
-            recording.kill()
-            recording.wait()
-            raise
+        result = recording.wait_or_kill()
         report = recording.report()
+        if confirm:
+            _confirm(options, result, input_offset, size_limit)
     if not quiet and sys.stderr:
         from libtrace.render.text import Style, render_summary
 

@@ -215,6 +215,15 @@ class RunRecording(Recording):
         """Soon end the command and all that it has started, with no diagnosis. Safe in a signal handler."""
         self._must_kill = True
 
+    def wait_or_kill(self) -> Result:
+        """An exception meanwhile, such as KeyboardInterrupt, ends the command and all that it has started."""
+        try:
+            return self.wait()
+        except BaseException:
+            self.kill()
+            self.wait()
+            raise
+
     def _tend(self) -> None:
         if sign := self._hangs.sign():
             self._diagnose(sign)

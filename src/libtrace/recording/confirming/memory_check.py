@@ -27,17 +27,21 @@ _FRAME = re.compile(r"0x\w+: (.*)")
 def _run(options: RunOptions) -> bool:
     """Return whether it ended in time."""
     process, parent = launch(options, options.environment_bytes()), options.parent
-    deadline, is_late = time.monotonic() + (options.timeout or math.inf), False
-    # It stays a zombie until no signal can be passed on to its pid.
-    while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-        if is_late := time.monotonic() > deadline:
+    deadline = time.monotonic() + (options.timeout or math.inf)
+    has_ended = False
+    try:
+        # It stays a zombie until no signal can be passed on to its pid.
+        while not (has_ended := bool(os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT))):
+            if time.monotonic() > deadline:
+                break
+            parent.reap_orphans()
+            time.sleep(POLL_SECONDS)
+    finally:  # also at a KeyboardInterrupt
+        if not has_ended:
             tree.kill_all(lambda: parent.find_job() or tree.families([process.pid]), parent.reap_orphans)
-            break
-        parent.reap_orphans()
-        time.sleep(POLL_SECONDS)
     parent.before_reaping()
     process.wait()
-    return not is_late
+    return has_ended
 
 
 def _first_damage(log: str) -> str | None:

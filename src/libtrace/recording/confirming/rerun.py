@@ -39,7 +39,7 @@ def _rerun(plan: Plan, size_limit: int, listener: Listener | None) -> tuple[Judg
     output = first if is_device else f"{first.parent / FOLDER}{os.sep}"
     second = start_run(
         plan.options, output=output, overwrite=is_device, size_limit=size_limit, listener=listener, is_brief=True
-    ).wait()
+    ).wait_or_kill()
     return judge(plan, second), second
 
 
