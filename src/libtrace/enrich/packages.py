@@ -1,6 +1,7 @@
 """Finds the package that installed a file: one of pip, of conda, of Debian or of RPM."""
 
 import functools
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -15,6 +16,8 @@ DEBIAN_LISTS, DEBIAN_STATUS = "/var/lib/dpkg/info", "/var/lib/dpkg/status"
 RPM_DATABASE = "/var/lib/rpm/rpmdb.sqlite"  # from Fedora 33 and RHEL 9
 DEEPEST_IN_TARGET = 6  # folders, below one that `pip install --target` has filled
 _log = Log(__name__)
+
+Names = tuple[str, ...]
 
 
 def parents(path: str) -> Iterator[str]:
@@ -52,22 +55,26 @@ def _debian_hint(path: str) -> str:
     return "python3" if "python3" in path else name
 
 
+def _likely(names: Names, stem: str) -> list[str]:
+    return sorted((name for name in names if stem in name.lower()), key=len)
+
+
 class Packages:
     """It reads each list of files once, so a new one is needed to see an installation that has changed."""
 
     def __init__(self, processor: Processor) -> None:
         self._debian_libraries = f"/usr/lib/{processor.multiarch}/"
         self.entries, self.content = functools.cache(_entries), functools.cache(_content)
-        self.named = functools.cache(self._named)
+        self.named, self._likely = functools.cache(self._named), functools.cache(_likely)
 
-    def _named(self, folder: str, ending: str) -> list[str]:
-        return [name.removesuffix(ending) for name in self.entries(folder) if name.endswith(ending)]
+    def _named(self, folder: str, ending: str) -> Names:
+        return tuple([name.removesuffix(ending) for name in self.entries(folder) if name.endswith(ending)])
 
-    def _owner(self, names: list[str], listing: Callable[[str], str], hint: str, entry: str) -> str | None:
+    def _owner(self, names: Names, listing: Callable[[str], str], hint: str, entry: str) -> str | None:
         """The likely ones are read first: an environment can have hundreds of lists, of megabytes each."""
         stem, wanted = re.split(r"[-_./+]", hint.lower().removeprefix("lib"))[0], os.fsencode(entry)
-        likely = sorted((name for name in names if stem in name.lower()), key=len)
-        return next((name for name in (*likely, *names) if wanted in self.content(listing(name))), None)
+        in_order = itertools.chain(self._likely(names, stem), names)
+        return next((name for name in in_order if wanted in self.content(listing(name))), None)
 
     def sites_near(self, path: str) -> list[str]:
         """The folders whose wheels may have installed it. MKL's put their libraries beside the environment's Python."""

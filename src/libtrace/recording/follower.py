@@ -83,9 +83,10 @@ class Follower:
         log.debug("Symbols that only the rules asked for: %d", len(facts))
         return bool(facts)
 
-    def rehearse_report(self) -> None:
+    def rehearse_report(self, *, is_last: bool) -> None:
         """Has the imports and the patterns of a report ready, so that nobody waits for them at the end."""
-        importlib.import_module("libtrace.rules.table")
+        if is_last or not self.run.is_uneventful:  # a program that is still starting needs the processors more
+            importlib.import_module("libtrace.rules.table")
         if self.run.is_uneventful and len(self.run.processes) == 1:  # or else it may take long
             analyze_runs([self.run], is_brief=True)
 

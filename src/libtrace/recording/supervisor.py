@@ -138,7 +138,7 @@ class Recording:
             self._tend()
             if (rounds := rounds + 1) in REHEARSAL_ROUNDS:
                 with self._lock, survived(log, "A report could not be rehearsed", Exception):
-                    self._follower.rehearse_report()
+                    self._follower.rehearse_report(is_last=rounds == REHEARSAL_ROUNDS[-1])
         log.debug("Process %d has ended, or is to be left", self.pid)
         self._catch_up()
         self._tend_survivors()
