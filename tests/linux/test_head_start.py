@@ -91,3 +91,14 @@ def test_rules_that_an_uneventful_run_skips_have_nothing_to_say(lab, kernel):
     run = load_run(lab.trace)
     assert (run.is_uneventful, list(verdicts(run, set(RULES) - set(UNEVENTFUL_RULES)))) == (True, [])
     assert tuple(rule for rule in RULES if rule in UNEVENTFUL_RULES) == UNEVENTFUL_RULES
+
+
+def test_program_and_libtrace_keep_the_processors_that_they_were_given(lab):
+    lab.traced(sys.executable, "-c", "")  # which fills the cache
+    # Only the session answers a child, so the head start is over by then.
+    source = """
+        import subprocess
+        subprocess.run([sys.executable, "-c", ""])
+        print(os.sched_getaffinity(0), os.sched_getaffinity(os.getppid()))
+    """
+    assert lab.python(source).stdout == f"{os.sched_getaffinity(0)} {os.sched_getaffinity(0)}\n"

@@ -1,6 +1,5 @@
 """A whole trace: sends each event to its process."""
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -505,7 +504,8 @@ class Run:
             while parent and copies[parent].is_helper:
                 parent = parent.parent
             process.parent = copies[parent] if parent else None
-        run = copy.copy(self)
+        run = object.__new__(Run)
+        vars(run).update(vars(self))
         run.processes = [process for process in copies.values() if not process.is_helper]
         run.by_pid = {pid: copies[process] for pid, process in self.by_pid.items()}
         run._is_settled = True

@@ -89,6 +89,17 @@ def _spawning(
             raise OSError(complaint[0], os.strerror(complaint[0]))
 
 
+def _leave_cpu_of(pid: int) -> None:
+    """Two processes that wake each other are kept on one CPU, where the program would wait for libtrace's imports.
+
+    That was a tenth of the time to its first line. Each keeps the CPUs that it was allowed.
+    """
+    allowed = os.sched_getaffinity(0)
+    if others := allowed - {procfs.last_cpu(pid)}:
+        os.sched_setaffinity(0, others)
+        os.sched_setaffinity(0, allowed)
+
+
 class HeadStart:
     pid: int
 
@@ -121,6 +132,7 @@ class HeadStart:
             with survived(log, "The head start is over", OSError):
                 while self._answer_next(answers.answer_to):
                     pass
+                _leave_cpu_of(self.pid)
             self.has_admitted = answers.has_admitted
         finally:
             parent.after_start(self.pid)

@@ -102,6 +102,10 @@ def is_on_a_cpu(tid: int) -> bool:
     return _stat_field(tid, 3) == b"R"
 
 
+def last_cpu(tid: int) -> int:
+    return int(_stat_field(tid, 39))
+
+
 def is_stopped(pid: int) -> bool:
     return _stat_field(pid, 3) == b"T"
 
