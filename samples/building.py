@@ -14,5 +14,10 @@ def build(source, *flags, folder="."):
     output = SAMPLE / "build" / folder / f"lib{Path(source).stem}.so"
     output.parent.mkdir(parents=True, exist_ok=True)
     compiler = "c++" if source.endswith(".cpp") else "cc"
-    subprocess.run([compiler, "-O1", "-shared", "-fPIC", "-pthread", "-o", output, SAMPLE / source, *flags], check=True)
+    fresh = output.with_suffix(".new")
+    subprocess.run([compiler, "-O1", "-shared", "-fPIC", "-pthread", "-o", fresh, SAMPLE / source, *flags], check=True)
+    if output.exists() and output.read_bytes() == fresh.read_bytes():
+        fresh.unlink()  # LD_PRELOAD may have loaded the old file already
+    else:
+        fresh.replace(output)
     return str(output)

@@ -8,6 +8,7 @@ import sys
 import pytest
 from support.lab import ROOT, without_what_varies
 from support.runtime_files import loud, need
+from support.samples import Sample
 
 # These give the same summary on any machine. The others show paths or versions, so only their verdicts are compared.
 SAMPLES = (
@@ -44,6 +45,13 @@ def test_sample_gives_its_verdicts(lab, name):
     found = trace_sample(lab, name, os.environ["PATH"]).report.findings
     headings = re.findall(r"^(\w+)\[([\w-]+)\]: ([^(\n]*)", stored, re.MULTILINE)
     assert [(each.severity, each.rule, each.message.partition("(")[0]) for each in found] == headings
+
+
+def test_command_to_confirm_the_wrong_copy_gives_a_clean_run(lab):
+    sample = Sample(lab, "wrong_copy")
+    preload = re.match(r"LD_PRELOAD=(\S+)", sample.trace().finding.experiment.command)[1]
+    again = sample.trace(LD_PRELOAD=preload)
+    assert (again.status, loud(again)) == (0, [])
 
 
 def test_fork_hang(lab):
