@@ -88,6 +88,10 @@ def test_hazard_fails_the_run_and_names_its_test(lab, suite, workers):
     done = lab.run(*PYTEST, "--libtrace", "--libtrace-output", "traces", "--libtrace-quarantine", *workers)
     assert (done.returncode, done.stderr) == (1, ""), done.stdout
     assert "5 passed" in done.stdout
+    callers = [
+        line.split("called from ")[1].partition(":")[0] for line in done.stdout.splitlines() if "called from" in line
+    ]
+    assert (set(callers), "  under " in done.stdout) == ({"test_it.py"}, False)
     failures = [line for line in done.stdout.splitlines() if line.startswith("FAILED")]
     assert failures == ["FAILED test_it.py::test_hazard[7] > plug-in - libtrace: warning[dangling-reference]"]
     assert findings(lab) == {

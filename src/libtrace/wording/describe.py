@@ -2,6 +2,7 @@
 
 import itertools
 
+from libtrace.deferred import regex
 from libtrace.events import PythonFrame
 from libtrace.findings import NativeFrame, PythonLine, Step
 from libtrace.knowledge.demangling import brief
@@ -17,6 +18,8 @@ PHASE_WORDS: dict[str, str] = {
     Phase.LIBRARY_DESTRUCTORS: "at exit, in the libraries' destructors",
 }
 OUTER_CALLERS_SHOWN = 2
+_OF_PYTEST = regex(r"[/\\]_pytest[/\\]")
+_OF_PLUGGY = regex(r"[/\\]pluggy[/\\]")
 
 
 def seconds(nanoseconds: int) -> float:
@@ -119,10 +122,20 @@ def own_line(run: Run, moment: Moment) -> str | None:
     return next((short_line(run, frame) for frame in (*moment.own_frames, *moment.user_frames)), None)
 
 
+def _without_pytest(callers: list[PythonFrame]) -> list[PythonFrame]:
+    """pytest runs a test through pluggy, so the frames from there outwards are the same for every test."""
+    if not any(_OF_PYTEST.search(frame.path) for frame in callers):
+        return callers
+    inner = itertools.takewhile(lambda frame: not _OF_PLUGGY.search(frame.path), callers)
+    return [frame for frame in inner if not _OF_PYTEST.search(frame.path)]
+
+
 def _outer_lines(run: Run, moment: Moment) -> list[str]:
     """The nearest callers; and the user's own line, however far out that is."""
-    shown = moment.user_frames[: 1 + OUTER_CALLERS_SHOWN]
-    own = [frame for frame in moment.own_frames[:1] if frame not in shown]
+    innermost, *callers = moment.user_frames
+    callers = _without_pytest(callers)
+    shown = [innermost, *callers[:OUTER_CALLERS_SHOWN]]
+    own = [frame for frame in moment.own_frames[:1] if frame in callers and frame not in shown]
     labelled = [
         *(("called from", frame) for inner, frame in itertools.pairwise(shown) if frame[:2] != inner[:2]),
         *(("under", frame) for frame in own),
