@@ -248,7 +248,7 @@ def test_count_of_echoes_in_a_killed_process_is_a_lower_bound(double):
         os.kill(os.getpid(), signal.SIGKILL)
     """)
     assert (run.status, 4950 <= run.report.findings[0].cuda.echoes < 5000) == (-signal.SIGKILL, True)
-    assert "it came at least 4,9" in run.stderr
+    assert "repeated the error at least 4,9" in run.stderr
 
 
 @pytest.mark.parametrize("ending", ["sys.exit(1)", "os.abort()"])

@@ -52,7 +52,7 @@ def test_each_holder_is_named_with_who_registered_it(lab, function, argument, ki
     assert run.finding.unload_site == lab.site("unload")
     assert f"by {function} in libscratch.so, at main.py:3" in run.stderr
     assert remedy in run.finding.fix
-    assert "-z nodelete" in run.finding.fix
+    assert "-Wl,-z,nodelete" in run.finding.fix
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_version_that_an_earlier_copy_lacks_and_the_order_that_works(lab):
     assert details(finding)["used"].startswith(
         f"{early}/libsupport.so (early 1.0, pip), already loaded for libearly.so at main.py:2"
     )
-    assert details(finding)["would do"] == f"{model}/libsupport.so (model 2.0, pip)"
+    assert details(finding)["would work"] == f"{model}/libsupport.so (model 2.0, pip)"
 
 
 def test_field_report_of_cusparse_and_an_old_nvjitlink_on_the_library_path(lab):
@@ -91,7 +91,7 @@ def test_field_report_of_cusparse_and_an_old_nvjitlink_on_the_library_path(lab):
         "libcusparse.so is there, but it needs nvJitLinkCreate_12_8, which this copy of libnvJitLink"
     )
     assert details(finding)["used"] == f"{old}, from LD_LIBRARY_PATH ({old.parent})"
-    assert details(finding)["would do"] == f"{wheel}/libnvJitLink.so (nvjitlink 12.8, pip)"
+    assert details(finding)["would work"] == f"{wheel}/libnvJitLink.so (nvjitlink 12.8, pip)"
     assert finding.fix == f"Remove {old.parent} from LD_LIBRARY_PATH."
 
 

@@ -205,7 +205,7 @@ def test_function_that_a_dependency_lacks(lab):
         installation = Installation("win32", run.processor)
         for fact in diagnose(run, installation, process, process.failed_loads[-1], is_thorough=True): run.apply(fact)
         [finding] = analyze_runs([run]).findings
-        print(finding.cause, finding.symbol, *(each.text for each in finding.details if each.label == "would do"))
+        print(finding.cause, finding.symbol, *(each.text for each in finding.details if each.label == "would work"))
     """
     lab.python("pass")
     assert lab.run(lab.interpreter, lab.script(source)).stdout == f"undefined-symbol scale {lab.path(newer)}\n"

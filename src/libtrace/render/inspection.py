@@ -15,7 +15,7 @@ from libtrace.wording.grammar import counted
 
 NO_PACKAGE = "(of no package)"
 HOW = {
-    Relation.IS: "this is it",
+    Relation.IS: "this file is the runtime itself",
     Relation.LINKED_IN: "linked into {}",
     Relation.BUNDLED: "bundled as {}",
     Relation.LINKED: "linked to {}",

@@ -91,7 +91,8 @@ def add_cuda_failure(finding: Finding, run: Run, process: Process, failure: Cuda
     if echoes:
         # The last hundredth of a large count is written only as the process ends, which a kill forestalls.
         least = "at least " if echoes > SINGLE_ECHOES and not (process.exit_event or process.crashes) else ""
-        finding.details.append(Detail("echoes", f"it came {least}{counted_with_commas(echoes, 'more time')}"))
+        times = counted_with_commas(echoes, "time")
+        finding.details.append(Detail("echoes", f"later calls repeated the error {least}{times}"))
     if caller and caller.library:
         set_library(finding, run, caller.library)
         finding.caller = describe.native_frame(run, caller)

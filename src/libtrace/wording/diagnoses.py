@@ -67,7 +67,7 @@ def _mapped_file(finding: Finding, case: _Case) -> None:
     name, is_shared = file_name(file.path), file.path.startswith(SHARED_MEMORY)
     finding.details.append(Detail("file", file.path + (", which is deleted" if file.deleted else "")))
     if file.size is not None and file.offset >= file.size:
-        finding.message = f"{name} is mapped, and ends before the place that was used"
+        finding.message = f"the program accessed the memory-mapped file {name} past its end"
         finding.details.append(Detail("size", f"{file.size:,} bytes now; the access was at byte {file.offset:,}"))
         finding.fix = (
             f"Do not truncate or rewrite {name} while it is mapped: write a new file, and rename it into place. "
@@ -79,7 +79,7 @@ def _mapped_file(finding: Finding, case: _Case) -> None:
         finding.details.append(Detail("free", f"{describe.size(file.free)} of {describe.size(file.total or 0)}"))
         finding.fix = more_room(file)
     else:
-        finding.message = f"{name} is mapped, and could not supply the place that was used"
+        finding.message = f"the program could not access a part of the memory-mapped file {name}"
         finding.fix = (
             "It may have been cut short or rewritten, be over a quota, or be on a network file system that failed. "
             "Map a local copy that nothing else writes."
@@ -112,7 +112,7 @@ def _heap_corruption(finding: Finding, case: _Case) -> None:
     elif case.run.is_macos:
         finding.fix += "With DYLD_INSERT_LIBRARIES=/usr/lib/libgmalloc.dylib, the program stops at it."
     else:
-        finding.fix += "valgrind shows it, as its first invalid write or free."
+        finding.fix += "Under valgrind, look at the first invalid write or free."
     if case.run.header.platform == Platform.LINUX:
         propose_wrapped(finding, case.run, ExperimentKind.MEMORY_CHECK, VALGRIND, {"PYTHONMALLOC": "malloc"})
 
@@ -131,8 +131,8 @@ def _uncaught_exception(finding: Finding, case: _Case) -> None:
     if diagnoses.is_rust_panic(run, crash):
         finding.message = f"a Rust panic in {case.name} could not unwind, and aborted the process"
         finding.fix = (
-            "Its message is on stderr, and RUST_BACKTRACE=1 adds its stack. Avoid the input that it names; for good, "
-            f"{case.maintainers} must catch it (catch_unwind) before it leaves an extern function."
+            "Its message is on stderr, and RUST_BACKTRACE=1 adds its stack. Avoid the input that it names. The lasting "
+            f"fix is for {case.maintainers} to catch it (catch_unwind) before it leaves an extern function."
         )
         return
     thrown = _exception_details(finding, case) or "a C++ exception"
@@ -152,8 +152,8 @@ def _uncaught_exception(finding: Finding, case: _Case) -> None:
         finding.message = f"{thrown} reached code of {case.name} that may not throw"
     function = case.blamed and run.symbol_name(case.blamed)
     finding.fix = (
-        f"Remove the cause of the exception{f' in {function}' if function and is_thrower else ''}. For good, "
-        f"{case.maintainers} must catch it before it leaves the thread, the destructor or the C interface."
+        f"Remove the cause of the exception{f' in {function}' if function and is_thrower else ''}. The lasting fix is "
+        f"for {case.maintainers} to catch it before it leaves the thread, the destructor or the C interface."
     )
 
 
@@ -173,16 +173,17 @@ def _destruction_order(finding: Finding, case: _Case) -> None:
     if not static.used:
         finding.details.append(Detail("inferred", "that one was its last; which of them was used is not known"))
     finding.fix = (
-        f"Statics are destroyed in the reverse order of their making. In {owner}, make {variable} with new and never "
-        f"delete it; or have the program release what {user} cleans up before it exits."
+        f"Static objects are destroyed in the reverse order of their creation. In {owner}, create {variable} with new "
+        f"and never delete it. Or have the program release what {user} cleans up before it exits."
     )
 
 
 def _python_finalized(finding: Finding, case: _Case) -> None:
     finding.message = f"{case.name} called {case.called or 'Python'} after Python was finalized"
     finding.fix = (
-        f"{case.name} must check Py_IsInitialized() first, and else leak the object. Until {case.maintainers} do "
-        "that, release its objects before the program ends, or end with os._exit after flushing your files."
+        f"{case.name} must check Py_IsInitialized() first, and leave the object alone if Python has ended. Until "
+        f"{case.maintainers} do that, release its objects before the program ends, or end with os._exit after "
+        "flushing your files."
     )
 
 

@@ -14,6 +14,7 @@ from libtrace.model.linkage import Linkage
 from libtrace.model.load_outcome import is_by_foreign_interface
 from libtrace.vocabulary.verdicts import Cause
 from libtrace.wording import describe
+from libtrace.wording.grammar import alternative
 from libtrace.wording.misfits import (
     LIBOMP,
     VISUAL_RUNTIME,
@@ -56,7 +57,7 @@ class Explanation:
         self.path = chain[0].copy.path if chain and chain[0].copy else None
         self.symbol: str | None = None
         self.details: list[Detail] = []
-        self.other_copies: list[Detail] = []  # those of `details` that name a file which would do
+        self.other_copies: list[Detail] = []  # those of `details` that name a file which would work
         self.likely: list[str] = []
         self.to_preload: str | None = None  # the file that must come first, where the fix is an order
         self._has_other_abi = False
@@ -115,7 +116,7 @@ class Explanation:
                 self.fix = missing_library_fix([self._name], copy.package, self._run.system.name)
 
     def _lead_with_misfit(self) -> None:
-        """A copy that would do, or another C++ ABI, says more than that it was built for something else."""
+        """A copy that would work, or another C++ ABI, says more than that it was built for something else."""
         misfit = misfit_behind(self._run, self._failed)
         if misfit is None or (not misfit.wanted and (self._has_other_abi or self.other_copies)):
             return
@@ -173,7 +174,7 @@ class Explanation:
 
     def _unfit(self, copy: Copy, unfit: Unfit) -> None:
         self._add("found", f"{copy_words(copy)}{self._rule_words()}")
-        better, is_foreign = self._copies("would do"), unfit.flaw is not Flaw.DAMAGED
+        better, is_foreign = self._copies("would work"), unfit.flaw is not Flaw.DAMAGED
         how = f"in a build for this system, on {self._run.processor.title}" if is_foreign else "again"
         fix = f"Install {owner_name(copy)} {how}."
         if better and (is_foreign or not copy.package):
@@ -231,7 +232,7 @@ class Explanation:
         if used:
             self._add("used", f"{copy_words(used)}{self._rule_words()}")
             words = f"is there, but {self._user_words} needs {lacking}, which this copy of {self._last.name} lacks"
-            self._say(cause, words, self._other_copy_fix(used, self._copies("would do")))
+            self._say(cause, words, self._other_copy_fix(used, self._copies("would work")))
         else:
             user = owner_name(self._user or Copy(self._name))
             fix = undefined_symbol_fix(lacking, user)
@@ -279,7 +280,8 @@ class Explanation:
         fix = f"{fix}, or with LD_PRELOAD={path}." if path or self.library else "Import its package before the others."
         if first := next((each for each in takers if each in hogs), None):
             asked = (self._record.chain[0].copy if self._record.chain else None) or Copy(self._name)
-            fix = f"{reorder(run, asked, self._linkage.chain(first)[-1])} That one can do without. Or: {fix}"
+            other_order = reorder(run, asked, self._linkage.chain(first)[-1])
+            fix = f"{other_order} {first.name} works without static TLS. {alternative(fix)}"
         taken = f"; {hogs[0].name} took the most" if hogs else ""
         who = "needs" if short == self._name else f"needs {short}, which needs"
         self._say(Cause.STATIC_TLS, f"{who} static TLS, and too little is left{taken}", fix)
@@ -317,7 +319,7 @@ class Explanation:
         other_order = reorder(self._run, asked, self._linkage.chain(library)[-1]) if is_earlier else None
         if library.name.lower().startswith(VISUAL_RUNTIME):
             return self._fix_for_old_runtime(used, newer, other_order)
-        return f"Upgrade {owner_name(used)}." + (f" Or: {other_order}" if other_order else "")
+        return f"Upgrade {owner_name(used)}." + (f" {alternative(other_order)}" if other_order else "")
 
     def _fix_for_old_runtime(self, used: Copy, newer: list[Copy], other_order: str | None) -> str:
         """An update of the Redistributable changes only the system's copy, and an order only helps a search."""

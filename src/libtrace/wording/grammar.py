@@ -19,3 +19,8 @@ def and_more(count: int) -> str:
 def first_few(items: Sequence[str], most: int) -> str:
     """`a, b and 3 more`."""
     return ", ".join(items[:most]) + and_more(len(items) - most)
+
+
+def alternative(advice: str) -> str:
+    """`Load it first.` becomes `Or load it first.`"""
+    return f"Or {advice[0].lower()}{advice[1:]}"

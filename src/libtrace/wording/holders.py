@@ -116,6 +116,6 @@ def set_fix(finding: Finding, run: Run, remedy: str, library: Lifetime) -> None:
             f"{remedy}. Its load failed, so nothing can keep {library.name} loaded: have its DllMain undo what it did."
         )
         return
-    means = PINNING.get(run.header.platform or "", "link it with -z nodelete")
+    means = PINNING.get(run.header.platform or "", "link it with -Wl,-z,nodelete")
     finding.fix = f"{remedy}, or keep {library.name} loaded ({means})."
     propose(finding, run, ExperimentKind.KEEP_LOADED, ["--keep-loaded", re.sub(r"[*?[]", r"[\g<0>]", library.name)])

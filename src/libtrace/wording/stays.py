@@ -36,7 +36,7 @@ def _pending(run: Run, destructor: ThreadDestructor) -> Reason:
     function = brief(name) if name else describe.code(run, destructor.function)
     return Reason(
         "the destructor of a thread_local had yet to run",
-        f"until {_thread(destructor)} ends, and runs {function} to destroy its thread_local",
+        f"until {_thread(destructor)} ends, which is when {function} destroys its thread_local object",
         "Call the library only on threads that end before its close, or give its thread_local objects no destructor.",
     )
 
@@ -45,7 +45,7 @@ def _pinned(run: Run, stay: Stay) -> Reason:
     if stay.pin:
         full = f"it was opened with RTLD_NODELETE at {_site(run, stay.pin.moment)}"
         return Reason("RTLD_NODELETE was given", full, "If it is safe to unload, open it without RTLD_NODELETE.")
-    fix = "If it is safe to unload, link it without -z nodelete."
+    fix = "If it is safe to unload, link it without -Wl,-z,nodelete."
     return Reason("the file is marked NODELETE", "it is linked with -z nodelete", fix)
 
 

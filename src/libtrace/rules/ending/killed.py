@@ -30,7 +30,7 @@ def _memory_details(process: Process) -> Iterator[Detail]:
         sizes = [f"{describe.size(memory.resident)}, at {memory.at / 1e9:.1f} s"]
     sizes += [against] if memory.limit else []
     if memory.job and memory.job != memory.resident:
-        sizes.append(f"the job's processes summed to {describe.size(memory.job)}, with what they share counted in each")
+        sizes.append(f"the whole job had at most {describe.size(memory.job)}")
     yield Detail("last size", "; ".join(sizes))
 
 
@@ -55,7 +55,7 @@ def _history(run: Run, process: Process) -> Iterator[Step]:
 
 def _out_of_memory(finding: Finding, process: Process, who: str) -> None:
     finding.cause, finding.message = Cause.OUT_OF_MEMORY, f"the kernel killed {who} with SIGKILL, as memory ran out"
-    finding.details.append(Detail("evidence", "the kernel's count of OOM kills rose as it died"))
+    finding.details.append(Detail("evidence", "the kernel's count of out-of-memory kills rose as it died"))
     finding.fix = MORE_MEMORY
     if process.ending.memory and process.ending.memory.by_cgroup:
         finding.fix = HIGHER_MEMORY_LIMIT
@@ -70,7 +70,7 @@ def _unknown_sender(finding: Finding, run: Run, process: Process) -> None:
         finding.details.append(Detail("sender", "no traced process"))
     finding.fix = "Look in the logs of whatever watches the job, such as a scheduler or a `timeout`."
     if memory and memory.oom_killed is False:
-        finding.details.append(Detail("ruled out", "the kernel's OOM killer, whose count did not rise"))
+        finding.details.append(Detail("ruled out", "the kernel's out-of-memory killer, which killed nothing then"))
     else:
         finding.fix += " `dmesg` shows whether the kernel ran out of memory."
     if memory and memory.limit and (memory.job or 0) > NEAR_LIMIT * memory.limit:

@@ -32,7 +32,7 @@ OF_A_LIBRARY = (
     "With CUDA_LAUNCH_BLOCKING=1, an earlier kernel's error shows at its own place."
 )
 USE_THE_OPTION = "With --cuda, libtrace names the kernel, and the line that launched it."
-FIND_ITS_LINE = "Under compute-sanitizer, the kernel stops at its own line."
+FIND_ITS_LINE = "Run it under NVIDIA's compute-sanitizer to find the line inside the kernel."
 QUESTIONS = ("is_available", "device_count", "_cuda_getDeviceCount", "getDeviceCount", "list_physical_devices")
 
 

@@ -10,6 +10,7 @@ from libtrace.rules.verdict import Verdict
 from libtrace.vocabulary.verdicts import Cause, Rule
 from libtrace.wording.faults import add_fault
 from libtrace.wording.fields import new_finding, set_library
+from libtrace.wording.grammar import alternative
 from libtrace.wording.misfits import headless_fix
 from libtrace.wording.ownership import copy_of, copy_words
 
@@ -50,6 +51,6 @@ def _finding(run: Run, process: Process, crash: Crash, host: Lifetime, plugin: L
     if "Qt" in host.name:
         finding.fix = "Remove QT_QPA_PLATFORM_PLUGIN_PATH and QT_PLUGIN_PATH from os.environ before Qt starts."
     if headless := headless_fix(plugin_copy.package):
-        finding.fix = f"Use the headless wheel, which has no Qt: {headless}. Or: {finding.fix}"
+        finding.fix = f"Use the headless wheel, which has no Qt: {headless}. {alternative(finding.fix)}"
     add_fault(finding, run, process, crash)
     return finding

@@ -124,7 +124,8 @@ def _details(run: Run, use: StaleUse) -> Iterator[Detail]:
     if use.is_from_python:
         yield Detail("from", f"{describe.short_line(run, use.crash.moment.python[0])}, through a foreign call")
     elif _is_signal_delivery(use):
-        yield Detail("from", f"the kernel, which had stopped {describe.code(run, use.crash.moment.native[2])}")
+        interrupted = describe.code(run, use.crash.moment.native[2])
+        yield Detail("from", f"the kernel, which interrupted {interrupted} to deliver the signal")
     elif caller := _named_caller(run, use):
         yield caller_detail(run, use.crash, caller)
     if use.reference and use.reference.kind != HolderKind.THREAD:
@@ -136,7 +137,7 @@ def _details(run: Run, use: StaleUse) -> Iterator[Detail]:
         place = Location(use.in_register.target, use.library)
         yield Detail("pointer", f"kept in {deep_holders.fault_holder_words(run, use.in_register, place)}")
     if use.is_inferred:
-        yield Detail("inferred", "the thread was using that object, and read what has taken its address")
+        yield Detail("inferred", "the thread was using that object, and read the other data that is now at its address")
     if use.reference and use.reference.kind != HolderKind.EXIT_HANDLER:  # a running handler's own line says that
         yield from holders.registration_details(run, use.reference)
     yield from _other_occupants(run, use)
