@@ -55,7 +55,7 @@ def fault_told(mention: Mention, text: str, platform: Platform) -> Fault | None:
     row, parties = mention.row, mention.parties
     fault = Fault(format=row.source, platform=row.platform or platform, position=mention.start, told=[mention])
     words = parties.get("signal", "")
-    if code := CODES_BY_WORDS.get(words) or number(parties.get("code")):
+    if code := CODES_BY_WORDS.get(words) or CODES_BY_WORDS.get(words.lower()) or number(parties.get("code")):
         fault.code = code
     elif "status" in parties:
         _set_status(fault, parties["status"])

@@ -88,8 +88,18 @@ LAYOUTS = (
         rf"""(?P<symbol>.*?)(?: \[{HEX}\])?$""",
         is_outermost_first=True,
     ),
-    _layout(LogFormat.BACKTRACE, r"(?P<symbol>[\w:~.]+|unknown function \(.*\)) at (?P<module>\S+) \(unknown line\)$"),
+    _layout(
+        LogFormat.BACKTRACE,
+        r"(?P<symbol>[\w:~.]+|unknown function \(.*\)) at "
+        r"(?:(?P<module>\S+) \(unknown line\)|(?P<source>/\S+\.(?:c|cc|cpp|h):\d+)(?: \[inlined\])?)$",  # of Julia
+    ),
     _layout(LogFormat.BACKTRACE, rf"(?P<module>\S+\.(?i:dll|pyd|exe)) +:{_ADDRESS} +(?P<symbol>\S+)", Platform.WINDOWS),
+    _layout(
+        LogFormat.BACKTRACE,
+        r"(?P<address>[0-9A-F]{8,16})(?: [0-9A-F]{8,16}){3} +(?P<module>[\w.+-]+)!"
+        r"(?:0x\w+|(?P<symbol>[^\s+]+)(?:\+(?P<distance>0x\w+))?)",  # of Dr. Mingw
+        Platform.WINDOWS,
+    ),
     _layout(
         LogFormat.BACKTRACE,
         r"(?P<module>\S+) +(?P<address>[0-9A-F]{16}) +(?P<symbol>\S+) +(?:Unknown|\d+) +\S+$",  # of Intel's Fortran

@@ -80,6 +80,8 @@ _WITH_A_CODE = (
     r"(?:.{0,200}?(?P<name>[\w.+-]{1,80}\.(?i:dll|pyd)))?.{0,80}?(?i:error|code)\W{1,4}(?P<code>126|127|193|1114)\b",
     r"(?:'(?P<name>[^'\n]{1,300}\.dll)':\s+)?LoadLibrary\w* fail\w+: +(?P<words>\S.*)",
     r"WinError\W{1,3}(?P<code>126|127|1114|1455)\b",
+    r"(?:(?P<name>[\w.+-]{1,80}\.(?i:dll|pyd))\b.{0,80}?)?(?P<words>(?:is not a valid Win32 application"
+    r"|The specified (?:module|procedure) could not be found|A dynamic link library \(DLL\) initialization).*)",
 )
 # Before Python 3.8 the message names no module, but the traceback's last line of source does.
 _IMPORTED = re.compile(

@@ -19,7 +19,7 @@ _INSTALLED_PYTHON = regex(
 # The system's, Python's and the large frameworks'. Whatever else is on a stack is taken for the user's own.
 _NOT_OWN = regex(
     r"(lib)?(c|m|dl|pthread|system\w*|dispatch|objc|stdc\+\+|c\+\+(abi)?|gcc_s|ffi|python[\d.]*|torch\w*|c10\w*|dgl|tensorflow\w*"
-    r"|\w*blas\w*|lapack|mkl\w*|[gi]?omp5?|ld-linux|dyld|ntdll|kernel32|kernelbase|ucrtbase|msvc\w*|vcruntime\w*|_ctypes|asan|CoreFoundation|Foundation|AppKit|com\.apple|vgpreload\w*)(?!\w)",
+    r"|\w*blas\w*|lapack|mkl\w*|[gi]?omp5?|ld-linux|dyld|ntdll|kernel32|kernelbase|ucrtbase|msvc\w*|vcruntime\w*|_ctypes|asan|CoreFoundation|Foundation|AppKit|Tk|Tcl|com\.apple|vgpreload\w*)(?!\w)",
     re.IGNORECASE,
 )
 
@@ -36,10 +36,14 @@ def _is_users(library: Lifetime | None) -> bool:
     return not (_INSTALLED.search(library.opened) or _NOT_OWN.match(library.name) or is_cuda_library(library.name))
 
 
+def _innermost_library(moment: Moment) -> Lifetime | None:
+    return next((each.library for each in moment.native if not each.is_system), None)
+
+
 def users_frame(run: Run, moment: Moment) -> Location | None:
     """The innermost code that seems to be the user's own, unless that is where it all ends."""
     frame = None if run.source.has_threads else next((each for each in moment.native if _is_users(each.library)), None)
-    return None if frame is None or frame is moment.native[0] else frame
+    return None if frame is None or frame.library is _innermost_library(moment) else frame
 
 
 def named_frames_inside(run: Run, moment: Moment) -> list[tuple[str, str]]:

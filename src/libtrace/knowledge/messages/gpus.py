@@ -103,6 +103,18 @@ GPUS = (
     KnownMessage(
         "NCCL",
         (
+            r"timeout: WorkNCCL\(SeqNum=(?P<number>\d+), OpType=(?P<operation>\w*ALLREDUCE|BROADCAST), "
+            r"NumelIn=(?P<size>\d+),"
+            r"(?s:.*?)SeqNum=(?P=number), OpType=(?P=operation), NumelIn=(?!(?P=size),)(?P<other>\d+)",
+        ),
+        Rule.HANG,
+        Cause.TIMEOUT,
+        "NCCL's call {number} timed out, with {size} elements on one rank and {other} on another",
+        f"The ranks have taken different paths, or their tensors differ in shape. {_SAME_CALLS}",
+    ),
+    KnownMessage(
+        "NCCL",
+        (
             r"NCCL WARN (?P<said>Your program may be hanging, .{0,40}collective mismatch(?: around rank \d+)?)",
             r"NCCL WARN Mismatched collective detected",
             r"Error: (?P<said>Detected mismatch between collectives on ranks.{0,200})",
@@ -118,7 +130,7 @@ GPUS = (
         (r"collective operation timeout: WorkNCCL\((?:SeqNum=(?P<number>\d+), )?OpType=(?P<operation>\w+)",),
         Rule.HANG,
         Cause.TIMEOUT,
-        "NCCL's {operation} timed out, as not every rank took part in it",
+        "NCCL's {operation} did not finish in time",
         "Have every rank make the same collective calls, in the same order. See what the ranks that report no timeout "
         "were doing; if they were only slow, raise the timeout of init_process_group.",
         "A rank has died, is busy with work of its own such as a checkpoint, or has taken another path, as with fewer "

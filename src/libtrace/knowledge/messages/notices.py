@@ -181,6 +181,12 @@ _SYSTEMS = (
     )._replace(signal="STATUS_ACCESS_VIOLATION"),
     _notice("Windows", rf"unknown software exception \({_CODE}\)", platform=Platform.WINDOWS),
     _notice(
+        "Dr. Mingw",
+        rf"(?P<program>\S+) caused an (?P<signal>Access Violation) at location \w+(?: in module {_MODULE})?"
+        r"(?: (?P<access>Reading|Writing) (?:from|to) location (?P<address>[0-9A-F]+))?",
+        platform=Platform.WINDOWS,
+    ),
+    _notice(
         "Microsoft's C runtime",
         r"requested the Runtime to terminate it in an unusual way",
         r"abort\(\) has been called",

@@ -34,6 +34,14 @@ THREADS = (
         "Start Python with MKL_THREADING_LAYER=GNU, so that MKL uses that one too. Or import numpy first.",
     ),
     KnownMessage(
+        "MKL",
+        (r"must have 'MKL_THREADING_LAYER=GNU' in your",),
+        Rule.DUPLICATE_RUNTIME,
+        Cause.REFUSED_TO_START,
+        "{package} will not start, as MKL would bring Intel's OpenMP runtime beside GNU's",
+        "Start Python with MKL_THREADING_LAYER=GNU.",
+    ),
+    KnownMessage(
         "threadpoolctl",
         (r"Found Intel OpenMP \('libiomp'\) and LLVM OpenMP \('libomp'\) loaded",),
         Rule.DUPLICATE_RUNTIME,
