@@ -72,7 +72,8 @@ void record_main_python_stack_too(Record *record) {
 
 /* The same, only for a thread that runs no Python itself. */
 void record_main_python_stack(Record *record) {
-  if (python_started() && !python.is_finalizing() && !innermost_frame(python_thread())) record_main_python_stack_too(record);
+  if (python_started() && !python.is_finalizing() && !innermost_frame(python_thread()))
+    record_main_python_stack_too(record);
 }
 
 bool python_lacks_gil(void) { return python_started() && !python.is_finalizing() && !python_holds_gil(); }

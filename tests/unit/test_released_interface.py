@@ -5,10 +5,12 @@ import json
 
 import msgspec
 import pytest
+from click.testing import CliRunner
 from support.interface import interface
 from support.lab import ROOT
 
 import libtrace
+from libtrace.cli import main
 from libtrace.model import Run
 from libtrace.tracefile import read_trace
 
@@ -42,3 +44,8 @@ def test_model_is_replayed_as_in_the_release():
         run.apply(event)
     run.settle()
     assert [process.signal for process in run.processes] == ["SIGSEGV"]
+
+
+def test_a_command_that_runs_inside_a_program_gives_it_the_output():
+    result = CliRunner().invoke(main, ["explain", "-"], input="Segmentation fault (core dumped)\n")
+    assert "error[crash]" in result.output

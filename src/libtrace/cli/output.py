@@ -69,7 +69,8 @@ def write_document(text: str | Iterable[str], output: str | None) -> None:
     pieces = map(str.encode, [text] if isinstance(text, str) else text)
     try:
         if output is None or output == "-":
-            sys.stdout.buffer.writelines(pieces)
+            for piece in pieces:  # click's CliRunner misses what `writelines` writes
+                sys.stdout.buffer.write(piece)
             sys.stdout.flush()
             return
         _refuse_to_overwrite_trace(output)
