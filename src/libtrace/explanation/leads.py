@@ -11,7 +11,7 @@ from libtrace.knowledge.crash_signs import PYTHON_EVALUATION, TERMINATE
 from libtrace.knowledge.frame_names import BINDS_A_LIBRARY, STARTS_A_LIBRARY
 from libtrace.knowledge.packages import package_at_fault, package_in_message
 from libtrace.knowledge.paths import file_name
-from libtrace.knowledge.windows_codes import CPP_EXCEPTIONS, FAST_FAIL
+from libtrace.knowledge.windows_codes import CPP_EXCEPTIONS, FAST_FAIL, ILLEGAL_INSTRUCTION
 from libtrace.logs.observations import Fault, LogFormat
 from libtrace.model import Moment
 from libtrace.model.diagnoses import is_of_a_runtime
@@ -34,7 +34,7 @@ def _add_place(finding: Finding, fault: Fault) -> None:
     package, path = package_at_fault(frame.path for frame in fault.python[:3]) or fault.imported, ""
     finding.fix = NO_PLACE if fault.format != LogFormat.FAULTHANDLER else NO_LIBRARY
     if fault.during and not fault.python:
-        finding.fix = f"Run that alone. {NO_LIBRARY}"
+        finding.fix = NO_LIBRARY if fault.during[0] in "'\"" else f"Run that alone. {NO_LIBRARY}"
     for frame in fault.python[:1]:
         finding.details.append(_called_at(frame))
         finding.fix, path = f"Check what that line passes to native code. {NO_LIBRARY}", frame.path
@@ -44,7 +44,7 @@ def _add_place(finding: Finding, fault: Fault) -> None:
         place = DAMAGED_EARLIER if fault.is_in_collector else place
         _add_guess(finding, place.likely, place.fix)
         return
-    if fault.is_in_import and fault.platform == Platform.WINDOWS:
+    if fault.is_in_import and fault.platform == Platform.WINDOWS and fault.code != ILLEGAL_INSTRUCTION:
         finding.likely.append(
             "On Windows, a crash in an import often comes from an old msvcp140.dll, which a package may bring."
         )

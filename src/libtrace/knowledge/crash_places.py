@@ -45,6 +45,11 @@ CRASH_PLACES = (
     ),
     CrashPlace(r"^libi?omp[\w.-]*!", "Most often, the process has more than one OpenMP runtime.", ONE_RUNTIME),
     CrashPlace(
+        r"^\S*!(?:inflate|deflate)(?:Reset|Init)",
+        "It is in zlib. Two libraries each have their own, and one calls a part of the other's.",
+        "Change the order of the imports, or install another version of the framework.",
+    ),
+    CrashPlace(
         r"^\S*!google::protobuf::",
         "Two packages each bring their own protobuf, and one calls the other's.",
         "Change the order of their imports, or install builds that share one protobuf.",

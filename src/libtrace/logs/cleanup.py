@@ -50,7 +50,7 @@ _START = re.compile(
     r'(?:\* )?(?:frame|thread) #\d|#\d+\s|=====|\[bt\]|(?:Binary f|F)ile "|Traceback|Thread |Program |Current thread'
     r"|\(\w+db\)|\w+(?:Error|Exception):|[A-Z][A-Z_]{5,}:|[\w.]+!\S|<Unloaded_|(?:\w\w )?[0-9a-f`]{16,17} [0-9a-f]{8}"
     r"|\d+\s+\S+\s+0x|\S+\.cuh?:\d+:|Fatal |Stack |Extension modules|\[\d+\] Failed to|In \[\d+\]: "
-    r"|\*\*\* |Aborted|Abort trap|Segmentation fault"
+    r"|\*\*\* |0x[0-9a-f]{12,16} in |Aborted|Abort trap|Segmentation fault"
 )
 _MAY_BE_HARMLESS = re.compile(r"shared object|undefined symbol|not found|not loaded|DLL load|(?i:cuda)")
 
@@ -147,6 +147,8 @@ def readings(text: str, *, keeps_levels: bool = False) -> Iterator[str]:
     text = _PROMPT.sub("In [0]: ", _AS_CODE.sub(r"\2", _FENCE.sub("\n", _ESCAPED_STAR.sub("*", text))))
     text = re.sub(r"(?m)^(?=Python error: (?:Segm|Abort|Bus|Illegal|Float))", "Fatal ", text)  # the paste began late
     text = re.sub(r"(?<=Symbol not found:) *\n+(?=_\w+$)", " ", text, flags=re.MULTILINE)
+    if len(lines := text.split("\n")) > 3 and all(re.match(r"\d+\.\d\d+(?: |$)|$", line) for line in lines[1:-1]):
+        text = re.sub(r"(?m)^\d+\.\d+ ?", "", text)  # the seconds of a step, from Docker's builder
     unescaped = "\n".join(map(_unescaped, text.splitlines()))
     unescaped = unescaped.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # JSON escapes half characters
     for each in dict.fromkeys([unescaped, text]):

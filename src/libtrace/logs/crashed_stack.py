@@ -65,7 +65,8 @@ def _may_be_the_crash(stack: Stack, told: list[Mention]) -> bool:
         return False
     if stack.layout.is_of_exception:
         earliest = -10 * NEAR if stack.layout.is_outermost_first else 0
-        return len(stack.frames) > 1 and any(earliest <= stack.position - each.start < NEAR for each in told)
+        is_long_enough = len(stack.frames) > 1 or stack.layout.format is LogFormat.PADDLE
+        return is_long_enough and any(earliest <= stack.position - each.start < NEAR for each in told)
     if stack.layout.format is LogFormat.WINDBG and not any(each.is_unloaded for each in stack.frames):
         return any(each.distance or each.offset for each in stack.frames) and any(each.symbol for each in stack.frames)
     return True
@@ -158,6 +159,11 @@ def _fault(stack: Stack, text: str) -> Fault:
     fault.is_called_a_crash = bool(_CALLS_IT_A_CRASH.search(text)) or any(each.is_way_back for each in stack.frames)
     is_terminated = any(TERMINATE.match(each.symbol or "") for each in frames[:8])
     fault.signal = "SIGABRT" if is_terminated or _has(frames[:8], frame_names.ABORT) else ""
+    if stack.frames and not frames:
+        fault.likely.append(
+            "These frames are of the signal's handler. The place is in the next ones, which are cut off."
+        )
+        return fault
     if _is_cut_off(stack) or (_NUMBERED_DOWN.match(text, stack.position) and "\n#0 " not in text):
         return _of_outer_frames(fault)
     if _is_overwritten(frames):

@@ -49,7 +49,7 @@ def _add_stack(fault: Fault, part: str) -> None:
             fault.likely.append("Its thread has no Python line: it is a native one, or Python was exiting.")
     elif len(others := _OTHER_STACK.findall(part)) == 1 and _is_main_thread(python_lines(others[0])):
         fault.python = python_lines(others[0])
-        fault.likely.append("It is not marked as the thread that crashed, so a native one may have, beside it.")
+        fault.likely.append("No thread is marked `Current thread`, so the one that crashed may be a native one.")
     elif others:
         fault.likely.append("No thread here is marked `Current thread`: a native one crashed, or that part is cut off.")
 

@@ -61,7 +61,7 @@ LAYOUTS = (
     ),
     _layout(
         LogFormat.BACKTRACE,
-        rf"(?:#{_NUMBER} +)?{_ADDRESS} in (?P<symbol>.+?)(?P<inside> \+ {HEX})? from (?P<module>\S+?)"
+        rf"(?:#{_NUMBER} +)?{_ADDRESS} in (?P<symbol>.+?)(?P<inside> \+ {HEX})? from(?: (?P<module>\S+?))?"
         rf"(?(inside)|\+{HEX})$",  # of ROOT and FreeCAD
         starts_in_handler=True,
     ),
@@ -167,6 +167,11 @@ LAYOUTS = (
         Platform.MACOS,
     ),
     _layout(
+        LogFormat.MACOS_REPORT,
+        r"(?P<module>[\w.+-]+\.(?:dylib|so)) +(?P<symbol>\w+::[\w:~]+(?:\(.*\))?|_?Py\w+)$",  # shortened by its writer
+        Platform.MACOS,
+    ),
+    _layout(
         LogFormat.VALGRIND,
         rf"(?:(?P<first>at)|by) {_ADDRESS}: (?P<symbol>.+?)(?: \((?:in (?P<module>\S+)|(?P<source>\S+:\d+))\))?$",
     ),
@@ -183,7 +188,7 @@ LAYOUTS = (
     ),
     _layout(
         LogFormat.PADDLE,
-        rf"{_NUMBER} {{2,3}}(?P<symbol>[\w:<]+::.*|\w+\([\w:*&,<> ]*\)|[A-Za-z]*_\w+)$",
+        rf"{_NUMBER} {{2,3}}(?P<symbol>[\w:<]+::.*|\w+\([\w:*&,<> ]*\)|[A-Za-z]*_\w+|[a-z]+[A-Z]\w+)$",
         is_of_exception=True,
         is_outermost_first=True,
     ),

@@ -9,7 +9,10 @@ _COMPLAINT = re.compile(
     r"(?i)(error|assert|fatal|failed|cannot|could not"
     r"|unable to|must be|invalid|unsupported|not supported|exception|corrupt|overflow|deleted)"
 )
-_LAST_IMPORT = re.compile(r"""(?m:^|\]: |-c ["'])(?:import|from) (\w+)[^\n;,]*\n+\Z""")
+_LAST_IMPORT = re.compile(
+    r"""(?m:^|\]: |-c ["'])(?:import|from) (?!(?i:ok|done|succe\w+|finished|complete\w*|\w+ed)\b)(\w+)"""
+    r"""(?:[\w.]*(?: as \w+| import [^\n;]+)?["'`]* *(?:#.*)?)\n+\Z"""
+)
 _IMPORT_AS_COMMAND = re.compile(r""".{0,200}? -c ["']?(?:import|from) (\w+)[\w. ]*["']?$""", re.MULTILINE)
 _RUNNING = re.compile(
     r"(?:^|\s)(\S*test\w*\.py(?:::\S*[\w\]]|:\d+: \S*\w)?)[ .sxXFE]*\n?\Z|^In \[\d+\]: (.{1,200})\n\Z"
@@ -18,7 +21,8 @@ _RUNNING = re.compile(
 )
 _OTHER_PROGRAM = re.compile(r"\S+: line \d+: +\d+ [A-Z][^/\n]{5,45}  (?!.*(?i:python|\.py\b))(\.?/.{1,200})")
 _OF_THE_REPORT = re.compile(
-    r"Fatal ?(?:Python|Error: `)|Error Message|error_file|^File |^\*\*\* |^Exception (?:Type|Codes|Note)|[-=*]{20}"
+    r"Fatal ?(?:Python|Error:(?: `|$))|Error Message|error_file|^File |^\*\*\* |^Exception (?:Type|Codes|Note)"
+    r"|[-=*]{20}"
 )
 _RESULT_OF_TESTS = re.compile(r"(?:Ran \d+ tests? in .*\n+(?:OK|FAILED).*|\d+ passed.* in [\d.]+ ?s.*)\n+\Z")
 _SOURCE_LINE = re.compile(r'^File ".*", line \d+, in .*\n(?![\w.]+(?:Error|Exception)\b).*\n', re.MULTILINE)

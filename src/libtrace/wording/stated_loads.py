@@ -170,8 +170,8 @@ class StatedLoad:
         both = re.search(r"have ['(]*([\w,]+).*?need (?:'arm64e' or )?['(]*(\w+)", self._failed.message)
         words = f"is built for {both[1]}, and this Python for {both[2]}" if both else "is built for another processor"
         fix = f"Install {self._user} again with this very Python, and without pip's cache (--no-cache-dir)."
-        if not (self._package or is_extension(self.library or "")):
-            fix = f"Install a build of {self._user} for this Python's processor."
+        if self.library and not (package_of(self._failed.name or "") or is_extension(self.library)):
+            fix = f"Install a build of {self.library} for this Python's processor, and have that one found first."
         if self._run.is_macos:
             fix += f" {ONE_PROCESSOR}"
         return _Words(Cause.WRONG_ARCHITECTURE, words, fix)
@@ -200,6 +200,9 @@ class StatedLoad:
 
     def _missing(self, path: str) -> _Words:
         missing, likely = file_name(path), ""
+        referrer = _REFERENCED_FROM.search(self._failed.message)
+        needer = file_name(referrer[1]) if referrer and not package_of(referrer[1]) else None
+        needer = None if needer == self.library else needer
         fix = missing_library_fix([missing], self._package, None)
         if _OF_JAVA.match(missing):
             likely, fix = "Java is not installed, or is looked for in the wrong folder.", JAVA_HOME
@@ -251,7 +254,7 @@ class StatedLoad:
             fix += "that package's lib folder on DYLD_FALLBACK_LIBRARY_PATH before Python starts."
         elif self._run.is_macos:
             fix = "Install it (with Homebrew or conda). If another version of it is installed, "
-            fix += f"install {self._user} again."
+            fix += f"install {needer or self._user} again, in a build for that version."
             if "/" not in path:
                 fix += " If Homebrew has it on an Arm Mac, set DYLD_FALLBACK_LIBRARY_PATH=/opt/homebrew/lib."
         elif re.search(r"\.so\.\d", missing) and fix.startswith("Install the package that has"):
@@ -259,7 +262,9 @@ class StatedLoad:
             fix += f" If another version of it is installed, {self._user} was built for an older or a newer one."
         if missing == self.library:
             return _Words(Cause.NOT_FOUND, "was not found", fix, likely)
-        return _Words(Cause.MISSING_DEPENDENCY, f"is there, but it needs {missing}, which was not found", fix, likely)
+        who = f"{needer}, which it uses," if needer else "it"
+        words = f"is there, but {who} needs {missing}, which was not found"
+        return _Words(Cause.MISSING_DEPENDENCY, words, fix, likely)
 
     def _lacking_version(self, used: str, version: str) -> _Words:
         likely, fix = OLDER_COPY, NEWER_FIRST

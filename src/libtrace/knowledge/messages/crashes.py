@@ -138,10 +138,10 @@ CRASHES = (
     ),
     KnownMessage(
         "Objective-C",
-        (r"Terminating app due to uncaught exception '(?!OC_Python)(?P<type>\w+)', reason:\s+'(?P<said>.*)'",),
+        (r"Terminating app due to uncaught exception '(?!OC_Python)(?P<type>\w+)', reason:\s+'?(?P<said>.*?)'?$",),
         message="nothing caught {type}, an exception of one of Apple's frameworks",
         fix="Start from its reason. If that names a window or an application, use one toolkit for windows, from the "
-        "main thread, in a build for this macOS.",
+        "main thread, in a build for this macOS. An empty array under Metal means that the process sees no GPU.",
         diagnosis=Diagnosis.UNCAUGHT_EXCEPTION,
         platform=Platform.MACOS,
     ),
@@ -420,6 +420,15 @@ CRASHES = (
         signal="SIGKILL",
     ),
     KnownMessage(
+        "Dask",
+        (r"Worker\b.{0,80}exceeded \d+% memory budget",),
+        Rule.KILLED,
+        Cause.OUT_OF_MEMORY,
+        "Dask restarted a worker that had used up its share of memory",
+        "Use smaller chunks or fewer threads in each worker, or raise its memory_limit.",
+        weight=Weight.WARNING,
+    ),
+    KnownMessage(
         "macOS crash report",
         (r"SIGKILL \(Code Signature Invalid\)", r"Namespace CODESIGNING, Code"),
         Rule.KILLED,
@@ -444,6 +453,7 @@ CRASHES = (
             r"Caught signal number 15 Terminate",
             r"The process receives a SIGTERM",
             r"SignalException: Process \d+ got signal: (?:1|15)\b",
+            r"Received (?:1|15|Signals\.SIG(?:HUP|TERM)) death signal, shutting down",
         ),
         Rule.KILLED,
         message="a signal from outside ended the process; it did not crash",
@@ -500,11 +510,33 @@ CRASHES = (
     ),
     KnownMessage(
         "MPI",
+        (r"OMPI was not built with SLURM's PMI support",),
+        Rule.NATIVE_EXIT,
+        message="srun started the job, and this Open MPI is not built for Slurm's launcher",
+        fix="Start it with mpirun, or with srun --mpi=pmix and an Open MPI that is built for that. In a shell under "
+        "srun, "
+        "unset the SLURM_ variables to run a single process.",
+    ),
+    KnownMessage(
+        "MPI",
+        (
+            r"An error occurred in (?P<symbol>MPI_Init\w*)",
+            r"Fatal error in (?P<symbol>(?:internal_|P?MPI_)Init\w*): .*",
+        ),
+        Rule.NATIVE_EXIT,
+        message="MPI could not start, and ended the job",
+        likely="The launcher belongs to another MPI than the one that the package was built with.",
+        fix="Start from the first error that MPI prints. Use one MPI for the launcher, for the package and on the "
+        "library path.",
+    ),
+    KnownMessage(
+        "MPI",
         (r"An error occurred in (?P<symbol>MPI_\w+)", r"Fatal error in (?P<symbol>(?:internal_|P?MPI_)\w+): .*"),
         Rule.NATIVE_EXIT,
         message="{symbol} failed, and MPI ended the job",
-        likely="If it is MPI_Init, the launcher belongs to another MPI than the one that the package was built with.",
-        fix="See the error that MPI gives with it. Build mpi4py with the mpicc of the MPI whose mpirun starts it.",
+        likely="In a communication, a count, a rank or a buffer is wrong, or another rank has died.",
+        fix="Start from the error that MPI gives with it, and from the first rank that failed.",
+        parties=(r"(?P<reason>MPI_ERR_\w+: .*)",),
     ),
     KnownMessage(
         "an MPI launcher",

@@ -268,6 +268,13 @@ GPUS = (
     ),
     KnownMessage(
         "Metal",
+        (r"kIOGPUCommandBufferCallbackErrorOutOfMemory", r"execution failed: Insufficient Memory"),
+        message="Apple's GPU ran out of memory",
+        fix="Use a smaller model, context or batch, and clear the framework's cache between steps.",
+        signal="",
+    ),
+    KnownMessage(
+        "Metal",
         (
             r"command buffer exited with error status",
             r"Command buffer execution failed: .*",

@@ -545,6 +545,15 @@ _OF_LIBRARIES = (
         "MKL's parts, which then cannot see each other: link it to libmkl_rt alone, or put that in LD_PRELOAD.",
         parties=(r"(?:(?i:Intel (?:one)?MKL ERROR):|failed with error :) (?P<reason>.*)",),
     ),
+    _failure(
+        "cuDNN",
+        Cause.VERSION_MISMATCH,
+        r"Could not load library (?P<library>\S*cu\S*\w)\. Error: (?P<path>/\S+): undefined symbol",
+        message="{path} was found, and does not fit the other NVIDIA libraries that are loaded",
+        likely="Parts of two versions are mixed, as of the system's and a wheel's.",
+        fix="Keep one version: take the other's folder off LD_LIBRARY_PATH, or put the wheel's "
+        "site-packages/nvidia/cudnn/lib first on it, before Python starts.",
+    ),
     KnownMessage(
         "cuDNN",
         (

@@ -83,7 +83,7 @@ _DEBUGGERS = (
 _HANDLERS = (
     _notice("glog", rf"\*\*\* {_NAME} \(@(?P<address>{HEX})\)(?:,.*)? received by PID"),
     _notice("absl", rf"\*\*\* {_NAME} received (?:at time=|by PID)", parties=(r"\((?P<who>\w+ pid=\d+)",)),
-    _notice("PaddlePaddle", rf"FatalError: [`']?{_PHRASE}[`']? is detected"),
+    _notice("PaddlePaddle", rf"FatalError:\s+[`']?{_PHRASE}[`']? is detected"),
     _notice("TVM", r"!!!!! (?:TVM (?:FFI )?encountered a )?(?P<signal>Segfault)"),
     _notice(
         "Open MPI",

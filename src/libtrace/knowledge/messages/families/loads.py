@@ -8,7 +8,7 @@ from libtrace.knowledge.messages.families.forms import (
 from libtrace.knowledge.messages.row import Weight
 from libtrace.vocabulary.verdicts import Cause
 
-_OF_AN_IMPORT = "Error|error: no module|Unable to import|^No module named"
+_OF_AN_IMPORT = "[Ee]rror|Unable to import|^No module named"
 _OF_A_LIBRARY = (
     r"(?i:\.(?:so|dll|dylib|pyd)\b|\wLibraryNotFound|\wNoLibrary|LD_LIBRARY_PATH"
     r"|\b(?:shared|dynamic|native|client|runtime|core|c|c\+\+) (?:librar|lib\b|object)"
@@ -61,10 +61,11 @@ OF_LOADS = (
     ),
     failed_load(
         Cause.NOT_FOUND,
-        r"No module named '?(?P<library>(?!pip\.|setuptools\.)(?:\w+\.)+_(?!_|version)\w+)(?![\w.])",
+        r"[Nn]o module named '?(?P<library>(?!pip\.|setuptools\.)(?:\w+\.)+_(?!_|version)\w+)(?![\w.])",
         message="Python did not find {library}, a private part of its package",
-        likely="If it is a compiled module, it was built for another Python or system, or never. Or the code, or "
-        "a pickle, is for another version of that package.",
+        likely="If it is a compiled module, it was built for another Python or system, or never. Or what asks for it "
+        "is "
+        "made for another version of that package.",
         fix="Install {owner} again with this very Python, in the version that the program asks for. Start Python "
         "outside "
         "its source folder, which hides the installed copy.",

@@ -57,15 +57,6 @@ WARNINGS = (
         weight=Weight.WARNING,
     ),
     KnownMessage(
-        "Dask",
-        (r"Worker\b.{0,80}exceeded \d+% memory budget",),
-        Rule.KILLED,
-        Cause.OUT_OF_MEMORY,
-        "Dask restarted a worker that had used up its share of memory",
-        "Use smaller chunks or fewer threads in each worker, or raise its memory_limit.",
-        weight=Weight.WARNING,
-    ),
-    KnownMessage(
         "faulthandler",
         (r"Windows fatal exception: code 0x8001010d",),
         message="faulthandler reported an exception of COM, which Windows normally handles; the program goes on",

@@ -1,0 +1,82 @@
+"""`explain` on kinds of paste that public reports have. Each text is written here, after the form of such a paste."""
+
+import pytest
+from support.pasting import printed
+
+SAYS = [
+    ("W0101 api.py:7] Received 1 death signal, shutting down workers", "a signal from outside ended"),
+    (
+        '  File "/e/site-packages/mesher/c.py", line 3, in <module>\n'
+        "OSError: dlopen(/usr/local/lib/libcut.dylib, 2): no suitable image found. Did find:\n"
+        "/usr/local/lib/libcut.dylib: mach-o, but wrong architecture",
+        "Install a build of libcut.dylib for",
+    ),
+    (
+        "3.25 C++ Traceback (most recent call last):\n"
+        "3.25 0   inflateInit2\n"
+        "3.25 \n"
+        "3.25 Error Message Summary:\n"
+        "3.25 FatalError: `Segmentation fault` is detected by the operating system.\n",
+        "It is in zlib",
+    ),
+    (
+        "Could not load library libcudnn_a.so.8. Error: /usr/lib/libcudnn_a.so.8: undefined symbol: cut",
+        "two versions are mixed",
+    ),
+    ("[METAL] Command buffer execution failed: Insufficient Memory", "GPU ran out of memory"),
+    ("Terminating app due to uncaught exception 'NSRangeException', reason:\nindex 3 beyond bounds", "index 3 beyond"),
+    (
+        "nanny - WARNING - Worker exceeded 95% memory budget. Restarting\n"
+        "nanny - INFO - Worker process 7 was killed by signal 15",
+        "share of memory",
+    ),
+    (
+        'launched using "srun", but OMPI was not built with SLURM\'s PMI support\n*** An error occurred in MPI_Init',
+        "--mpi=pmix",
+    ),
+    (
+        "ImportError: dlopen(/e/site-packages/mesher/_c.so, 2): Library not loaded: @rpath/libcells.7.dy"
+        "lib\n"
+        "  Referenced from: /e/lib/libcut.2.dylib\n"
+        "  Reason: image not found",
+        "libcut.2.dylib, which it uses, needs libcells.7.dylib",
+    ),
+    (
+        "python.exe caused an Access Violation at location 000000006A001000 in module cut.pyd Reading fr"
+        "om location 0000000000000008.\n"
+        "000000006A001000 0000000000000000 0000000000000000 0000000000000000  cut.pyd!slice\n"
+        "000000006A002000 0000000000000000 0000000000000000 0000000000000000  cut.pyd!run",
+        "slice",
+    ),
+    (
+        "[Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE, Num"
+        "elIn=1, NumelOut=1)\n"
+        "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE, Num"
+        "elIn=64, NumelOut=64)",
+        "1 elements on one rank and 64",
+    ),
+    ('DatabaseError: cannot open the client: "C:\\cut\\cut.dll is not a valid Win32 application"', "another processor"),
+    ("RuntimeError: CUDA error: an illegal memory access was encountered", "message RuntimeError: CUDA error"),
+]
+NEVER_SAYS = [
+    ("import done\nSegmentation fault (core dumped)", "imported"),
+    ("from here on it is slow\nSegmentation fault (core dumped)", "imported"),
+    (
+        "*** Break *** segmentation violation\n"
+        "0x0000000114000010 in Tidy + 0x34 from /x/libCut.so\n"
+        "0x0000000114000020 in Dispatch + 0x34 from /x/libCut.so\n"
+        "0x00007fff8a000010 in _sigtramp + 0x1a from",
+        "libCut",
+    ),
+]
+
+
+@pytest.mark.parametrize(("text", "words"), SAYS)
+def test_it_says_what_the_paste_shows(text, words):
+    assert words in printed(text)
+
+
+@pytest.mark.parametrize(("text", "claim"), NEVER_SAYS)
+def test_it_finds_the_failure_and_claims_no_more(text, claim):
+    output = printed(text)
+    assert ("Read as:" in output, claim in output) == (True, False), output
