@@ -135,7 +135,7 @@ IN_MESHER = 'Traceback (most recent call last):\n  File "/env/site-packages/mesh
         ),
         ("RuntimeError: CUDA error: initialization error", "check the driver"),
         ("RuntimeError: Some background workers are no longer alive", "a child process ended"),
-        ("Error: Canceled future for execute_request message before replies were done", "a child process ended"),
+        ("Error: Canceled future for execute_request message before replies were done", "the notebook's Python ended"),
         (
             "Signal: Segmentation fault: 11 (11)\n[ 0] 0 libsystem_platform.dylib 0x00007fff70001000 _sigtramp + 26\n"
             "[ 1] 1   ???   0x00007fff50001000 0x0 + 140734535569408\n[ 2] 2   libcut.dylib 0x110001000 cut + 42",

@@ -96,7 +96,7 @@ def frames(*places):
         ("grid.GridLibraryNotFound: Cannot find it on the path", "error[load-failure]", "native library"),
         ("PlugIn Identifier: libgrid.dylib\nException Type: EXC_BAD_ACCESS (SIGSEGV)", "error[", "in libgrid.dylib"),
         ("zsh: bus error  python a.py", "error[crash]", "On macOS"),
-        ("it ends with status 0xc0000409", "error[crash]", "how abort() ends"),
+        ("it ends with status 0xc0000409", "error[crash]", "a call of abort"),
         ("driver.CudaAPIError: [2] Call to cuMemAlloc results in UNKNOWN_CUDA_ERROR", "error[cuda-error]", "memory"),
         (
             frames("?? () from /lib/libcuda.so.1", "?? () from /lib/libcuda.so.1", "cudaStreamSynchronize ()"),

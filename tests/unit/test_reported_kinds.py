@@ -57,6 +57,31 @@ SAYS = [
     ),
     ('DatabaseError: cannot open the client: "C:\\cut\\cut.dll is not a valid Win32 application"', "another processor"),
     ("RuntimeError: CUDA error: an illegal memory access was encountered", "message RuntimeError: CUDA error"),
+    (
+        "Faiss assertion 'err == cudaSuccess' failed in cut() at cut.cu:7; details: CUDA error 700 an il"
+        "legal memory access was encountered",
+        "what reaches faiss",
+    ),
+    ("Exception: Error loading CUDA module: CUDA_ERROR_FILE_NOT_FOUND (301)", "compiled as the program ran"),
+    (
+        "Thread 0 Crashed:\n"
+        "0 mesher.cpython-313-darwin.so 0x000000010000 cut + 8\n"
+        "1 mesher.cpython-313-darwin.so 0x000000010010 run + 8",
+        "another version of mesher,",
+    ),
+    ("OSError: [Errno -101] NetCDF: HDF error: 'a.nc'\nfree(): invalid pointer", "may be the cause"),
+    (
+        "Primary job  terminated normally, but 1 process returned\n"
+        "a non-zero exit code. Per user-direction, the job has been aborted.",
+        "that rank's own error",
+    ),
+    ("OpenGL.error.GLError: GLError(\n err = 1282,", "OpenGL refused a call"),
+    (
+        "[0]PETSC ERROR: #1 cut_c()\n"
+        "[0]PETSC ERROR: #2 MatCut() at /src/cut.c:14\n"
+        "[0]PETSC ERROR: #3 Solve() at /src/solve.c:9",
+        "cut_c",
+    ),
 ]
 NEVER_SAYS = [
     ("import done\nSegmentation fault (core dumped)", "imported"),
@@ -67,6 +92,12 @@ NEVER_SAYS = [
         "0x0000000114000020 in Dispatch + 0x34 from /x/libCut.so\n"
         "0x00007fff8a000010 in _sigtramp + 0x1a from",
         "libCut",
+    ),
+    (
+        "OSError: dlopen(/e/site-packages/mesher/c.so, 6): Library not loaded: /usr/local/lib/libcells.d"
+        "ylib\n"
+        "  Referenced from: /Users/so",
+        "which it uses",
     ),
 ]
 

@@ -2,14 +2,12 @@
 
 import re
 
-from libtrace.events import PythonFrame
 from libtrace.explanation import known
 from libtrace.explanation.advice import next_command
+from libtrace.explanation.gpu_leads import add_gpu_leads
 from libtrace.explanation.leads import add_copies_lead, add_leads, add_pythons_side
 from libtrace.findings import SEVERITIES, Detail, Explained, Finding, Report
 from libtrace.knowledge.demangling import demangle
-from libtrace.knowledge.messages import LONGEST_QUOTE
-from libtrace.knowledge.packages import package_of
 from libtrace.logs import Log, read_log
 from libtrace.logs.observations import CudaError, Fault, Message, Observation, RuntimeCopies, Wait
 from libtrace.logs.replay import replay
@@ -59,16 +57,11 @@ def _of_fault(run: Run, moment: Moment, fault: Fault) -> Finding | None:
     return finding
 
 
-def _caller_of_framework(observation: Observation) -> PythonFrame | None:
-    """Unless that is the user's own line, which has a detail of its own."""
-    caller = next((each for each in observation.python if package_of(each.path) != "torch"), None)
-    return caller if caller and package_of(caller.path) else None
-
-
 def _point_to_notes(findings: list[Finding], first: Observation) -> None:
-    if not isinstance(first, Fault) or first.native or first.telling_message or first.signal == "SIGKILL":
+    if not isinstance(first, Fault) or first.signal == "SIGKILL":
         return
-    if first.follows_a_complaint or any(each.rule in _CAN_CRASH for each in findings[1:]):
+    is_bare = not (first.native or first.telling_message)
+    if first.follows_a_complaint or (is_bare and any(each.rule in _CAN_CRASH for each in findings[1:])):
         findings[0].likely.append("What the log says before the crash, below, may be the cause.")
 
 
@@ -90,10 +83,8 @@ def _finding(log: Log, observation: Observation) -> Finding | None:
         return None
     shown = {each.text for each in finding.details}
     finding.details += [each for each in whereabouts(run, moment, observation.unreliable) if each.text not in shown]
-    if isinstance(observation, CudaError) and observation.line and not observation.report:
-        finding.details.insert(0, Detail("message", observation.line[:LONGEST_QUOTE]))
-    if finding.cuda and (caller := _caller_of_framework(observation)):
-        finding.details.append(Detail("called at", f"{caller.path}:{caller.line} in {caller.function}"))
+    if isinstance(observation, CudaError):
+        add_gpu_leads(finding, observation)
     finding.likely = [*observation.likely, *finding.likely]
     return plain(finding)
 
@@ -112,6 +103,6 @@ def explain_log(path: str, content: bytes) -> Report:
         path=path,
         formats=log.formats,
         next_command=next_command(*pairs[0], log) if pairs else None,
-        remarks=[FINDING_THE_CORE] if log.tells_of_core else [],
+        remarks=[FINDING_THE_CORE] if log.tells_of_core and not (pairs and isinstance(pairs[0][1], Message)) else [],
     )
     return Report(complete=True, processes=[], findings=[each for each, _ in pairs], runs=[], explained=explained)

@@ -16,6 +16,7 @@ from libtrace.logs.observations import Fault, LogFormat
 from libtrace.model import Moment
 from libtrace.model.diagnoses import is_of_a_runtime
 from libtrace.vocabulary.records import Platform
+from libtrace.wording.crashes import UNKNOWN_OWNER
 
 _STANDARD = re.compile(r"[/\\]lib(64)?[/\\](python[\d.]+t?[/\\]|(?!python))(?!.*-packages)", re.IGNORECASE)
 CLASHES = "It clashes with a library that was loaded before it, or is not built for this system."
@@ -92,9 +93,9 @@ def _add_signals_lead(finding: Finding, fault: Fault) -> None:
         finding.likely.append("On macOS this is mostly a bad pointer or a thread's full stack, as SIGSEGV is.")
     elif fault.code == FAST_FAIL and not fault.native:
         finding.likely.append(
-            "Despite its name, this is how abort() ends a process, as after a failed check, a library that did not "
-            "load, or an exception in a slot of PyQt's. Run from a terminal, it may print why."
+            "A check failed, a library such as cuDNN did not load, or a slot of PyQt's raised an exception."
         )
+        finding.fix = f"Run it from a terminal, where it may print why. {finding.fix}"
 
 
 def _add_loads_lead(finding: Finding, fault: Fault) -> None:
@@ -137,6 +138,21 @@ def _is_inside(name: str) -> bool:
     return not STARTS_A_LIBRARY.match(name)
 
 
+def _add_owner(finding: Finding, fault: Fault) -> None:
+    """A log may give a library without its folder, or a function alone. Their names can still show the package."""
+    extension = re.match(r"([A-Za-z]\w{4,})\.(?:cpython-|cp\d|abi3)", finding.library or "")
+    namespace = re.match(r"\w+::", finding.symbol or "")
+    owner = package_in_message(f"{namespace[0] if namespace else ''} {finding.library or ''}") or (
+        extension and extension[1]
+    )
+    if owner and not finding.package and UNKNOWN_OWNER in (finding.fix or ""):
+        first = "Look for its reason in the lines before the stack." if fault.signal == "SIGABRT" else ""
+        finding.fix = (
+            f"{first or f'Check the values that reach {owner}.'} Then try another version of {owner}, and send this "
+            "report to its maintainers. The next command shows the Python line."
+        )
+
+
 def add_leads(finding: Finding, fault: Fault, moment: Moment) -> None:
     if not (fault.signal or fault.code or fault.is_called_a_crash):
         finding.message = re.sub("^a crash in", "a crash or a hang in", finding.message)
@@ -154,6 +170,7 @@ def add_leads(finding: Finding, fault: Fault, moment: Moment) -> None:
             finding.message = "native code aborted the process"
         if any(TERMINATE.match(frame.symbol or "") for frame in fault.native):
             finding.likely.append("Nothing caught a C++ exception, or a thread was still at work as Python ended.")
+    _add_owner(finding, fault)
     _add_loads_lead(finding, fault)
     if fault.is_after_the_work:
         finding.likely.append("The tests had finished, so it crashed as Python ended and its libraries shut down.")

@@ -89,7 +89,8 @@ CRASH_PLACES = (
         r"(?i)^(?:libcuda\.so|nvcuda(?:64)?\.dll|libamdhip64|libhsa-runtime)",
         "It is the GPU driver's code. It may have been given a freed object, or been called after a fork or at exit; "
         "or the driver does not fit this build.",
-        "Release GPU objects before the end, start workers with spawn, and try another version of the driver.",
+        "Try another version of the driver. If it is in a worker, start that with spawn; if it is at exit, release GPU "
+        "objects first.",
     ),
     CrashPlace(
         r"^(?:(?:com\.apple\.)?(?:AppKit|QuartzCore|HIToolbox)!|libq(?:cocoa|xcb)|qwindows|(?:lib)?Qt\d?[A-Z]|libwx_"

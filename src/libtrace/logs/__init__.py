@@ -18,7 +18,7 @@ from libtrace.logs.precedence import first_errors, standing
 from libtrace.logs.runtime_copies import runtime_copies
 from libtrace.logs.silent_tracebacks import failed_load_in, silent_traceback, with_its_exception
 from libtrace.logs.stacks import Stack, read_stacks
-from libtrace.logs.tracebacks import LONGEST, is_warning, line_at, python_lines, traceback_near
+from libtrace.logs.tracebacks import EXCEPTION, LONGEST, is_warning, line_at, python_lines, traceback_near
 from libtrace.vocabulary.records import Platform
 from libtrace.vocabulary.verdicts import Rule
 
@@ -118,6 +118,7 @@ def _worth(log: Log) -> int:
     for each in log.observations[:1]:
         worth += sum(value not in (None, "") for value in vars(each).values()) + len(each.python)
         worth += sum(1 + bool(frame.module) + bool(frame.symbol and _is_whole(frame.symbol)) for frame in each.native)
+        worth += 2 * (each.handler_frames - 1) if isinstance(each, Fault) and each.handler_frames else 0
         worth += 3 * any(frame.module for frame in each.native[:1])  # the culprit's counts most
         worth += sum(len(told.parties) + 9 * (told.row.weight is Weight.CAUSE) for told in each.told)
         worth += 0 if isinstance(each, Fault | Wait) else CAUSE_WORTH
@@ -153,14 +154,18 @@ def _with_last_resort(log: Log, text: str) -> Log:
 
 
 def _with_what_came_before(log: Log, text: str) -> Log:
-    """A crash that shows no place may follow from an earlier line, which only a family knows."""
+    """A crash may follow from an earlier line, which only a family knows."""
     fault = log.observations[0]
-    if len(log.observations) > 1 or not isinstance(fault, Fault) or fault.native or fault.telling_message:
+    if len(log.observations) > 1 or not isinstance(fault, Fault):
         return log
-    told = fault.told[0] if fault.told else None
-    earlier = text[: text.rfind("\n", 0, fault.position) + 1][-BEFORE_A_CRASH:]
-    message = None if told and told.row.weight is not Weight.NOTICE else last_resort(earlier)
-    if message is None or message.told[0].row.source in OF_THE_SAME_DEATH:
+    start = min(fault.position, *(each.start for each in fault.told), len(text))
+    message = last_resort(text[: text.rfind("\n", 0, start) + 1][-BEFORE_A_CRASH:])
+    has_own_reason = fault.native or fault.telling_message
+    if message is None or (
+        has_own_reason and not (message.is_serious and EXCEPTION.match(line_at(text, message.position)))
+    ):
+        return log
+    if message.told[0].row.source in OF_THE_SAME_DEATH:
         return log
     message.platform, message.is_serious = fault.platform, False
     fault.last_words, fault.follows_a_complaint = None, True

@@ -160,9 +160,8 @@ def _fault(stack: Stack, text: str) -> Fault:
     is_terminated = any(TERMINATE.match(each.symbol or "") for each in frames[:8])
     fault.signal = "SIGABRT" if is_terminated or _has(frames[:8], frame_names.ABORT) else ""
     if stack.frames and not frames:
-        fault.likely.append(
-            "These frames are of the signal's handler. The place is in the next ones, which are cut off."
-        )
+        fault.handler_frames = len(stack.frames)
+        fault.likely.append("The stack has only the frames of the signal's handler, and not the place.")
         return fault
     if _is_cut_off(stack) or (_NUMBERED_DOWN.match(text, stack.position) and "\n#0 " not in text):
         return _of_outer_frames(fault)

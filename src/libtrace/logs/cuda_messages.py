@@ -29,7 +29,7 @@ _NUMBER = re.compile(
 )
 _IS_ABOUT_CUDA = re.compile(
     r"cuda\W{0,2}(?:runtime|driver|kernel launch|error|failure|out of memory|initialization)|cuda_?error"
-    r"|(?:gpu|cuda) ?assert|error \[cuda\]"
+    r"|error loading cuda module|(?:gpu|cuda) ?assert|error \[cuda\]"
     r"|thcudacheck fail|cuda call|cuda failed|== cudasuccess \(\d"
     r"|\bcu[a-z_\d]+ failed: |gpulaunchkernel|\bcu[a-z]+_status_|while calling cuda\w+\("
     r"|\bcuda\w*(?:\(.{0,200}\)| execution| kernel)? (?:failed|returned)"
@@ -37,7 +37,7 @@ _IS_ABOUT_CUDA = re.compile(
 _WORDS = re.compile(
     r"\b(CU(?:BLAS|DNN|SOLVER|SPARSE|RAND)_STATUS_(?!SUCCESS)[A-Z_]+)|Error: CUDA error: ([a-z][a-z -]{8,80})$"
     r"|CUDA error \d+ at \S+: ([a-z][a-z -]{8,80})$"
-    r"|(?:: |results in )(CUDA_ERROR_[A-Z_]+|cudaError[A-Z]\w+)(?=: [a-z]|:?$)"  # a name that `ERRORS` lacks
+    r"|(?:: |results in )(CUDA_ERROR_[A-Z_]+|cudaError[A-Z]\w+)(?=: [a-z]|:?$| \(\d+\))"  # a name that `ERRORS` lacks
 )
 _SOURCE_CODE = re.compile(r"""(?:if|elif|raise|assert|return|except|print)\b.*["'(]|[^:]*["'] (?:not )?in \w""")
 _CHECK = re.compile(r"(?<!\S)(\S+\.(?:cu|cpp|cc|h))(?::(\d+)| \((\d+)\))")

@@ -172,6 +172,10 @@ LAYOUTS = (
         Platform.MACOS,
     ),
     _layout(
+        LogFormat.BACKTRACE,
+        rf"\[\d+\] ?PETSC ERROR: #{_NUMBER} (?P<symbol>\w+)\(\)(?: at (?P<source>\S+:\d+)| line \d+ in .*)?$",
+    ),
+    _layout(
         LogFormat.VALGRIND,
         rf"(?:(?P<first>at)|by) {_ADDRESS}: (?P<symbol>.+?)(?: \((?:in (?P<module>\S+)|(?P<source>\S+:\d+))\))?$",
     ),

@@ -73,6 +73,7 @@ class Fault(Observation):
     may_be_unloaded: bool = False  # no library is where it ran
     last_words: str | None = None  # a line before it, which no known message covers
     lacks_innermost: bool = False  # of its frames
+    handler_frames: int = 0  # of a stack that has none past the signal's handler
     is_called_a_crash: bool = False  # by its report, which names no signal
     is_after_the_work: bool = False  # a test runner has printed its result
     follows_a_complaint: bool = False  # which is an observation of its own

@@ -19,7 +19,7 @@ _PLACE = re.compile(r"PC: @ +(0x[0-9a-f]+)")
 _CUT_IN_A_NAME = re.compile(r"#\d+ +0x\w+ in [\w:]+")
 _NO_NAME = re.compile(
     r"\?+|n/a|Unknown|\(unknown\)|<unknown(?: function)?>|___lldb_unnamed_symbol.*|unknown function.*|Symbols"
-    r"|0x\w+(?: 0x\w+)*|\[\w+\]"
+    r"|0x\w+(?: 0x\w+)*|\[\w+\]|.* from /.*"  # the last is of lines that were wrongly joined
 )
 
 

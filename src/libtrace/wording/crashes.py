@@ -24,6 +24,7 @@ SIGNAL_CAUSES = {
     "STATUS_BREAKPOINT": "a breakpoint instruction",
     "STATUS_STACK_BUFFER_OVERRUN": "a fail-fast; despite its name, most often a call of abort",
 }
+UNKNOWN_OWNER = "The next command shows the package and the Python line that led there."
 ACCESS_WORDS: dict[str, str] = {Access.WRITE: "a write to", Access.EXECUTE: "a jump to"}
 MEMORY_FAULTS = ("SIGSEGV", "SIGBUS", "STATUS_ACCESS_VIOLATION", "STATUS_IN_PAGE_ERROR")
 
@@ -153,11 +154,13 @@ def _fix_in_python(run: Run, fatal: Crash) -> str:
 
 def _fix_without_owner(name: str, fatal: Crash) -> str:
     """A log may show the place and not whose it is. That may be the system's code, which was only handed the fault."""
-    whose = "The next command shows the package and the Python line that led there."
     if fatal.cause != Cause.FAULT:
-        reason = "The message above says why" if fatal.fault.message else "It usually prints its reason first"
-        return f"{name} gave up on purpose. {reason}. {whose}"
-    return f"{whose} Check the values that reach {name}; if they are sound, try another version of that package."
+        if fatal.fault.message:
+            return f"{name} gave up on purpose. The message above says why. {UNKNOWN_OWNER}"
+        return f"Look for its reason in the lines before the stack, such as a failed check. {UNKNOWN_OWNER}"
+    return (
+        f"{UNKNOWN_OWNER} Check the values that reach {name}; if they are sound, try another version of that package."
+    )
 
 
 def crash_fix(run: Run, fatal: Crash) -> str:

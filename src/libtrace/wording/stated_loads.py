@@ -41,7 +41,7 @@ ONE_SOURCE = "Install the packages that use it from one source, and take other c
 ONE_PROCESSOR = "Python, Homebrew and the terminal must all be for one processor; under Rosetta, that is x86_64."
 _OF_LATER_MACOS = regex(r"newer than running|built for (Mac OS X|macOS)|chkstk_darwin")
 _EXPECTED_IN = regex(r"Expected in: +(?:<[^>]*> +)?'?([/@][^\s;']+)")
-_REFERENCED_FROM = regex(r"Referenced from: +(?:<[^>]*> +)?'?([/@][^\s;']*/[^\s;']+)")
+_REFERENCED_FROM = regex(r"Referenced from: +(?:<[^>]*> +)?'?([/@][^\s;']*/[^\s;']+(?:\.so|\.dylib|(?=[;'])))")
 _NEEDS_CUDA = regex(r"(?i)cuda|cudnn|cublas|nvvm|nvrtc|nvinfer|tensorrt")
 _OF_A_BUNDLE = regex(r"[/\\]_MEI\w+[/\\]")  # where PyInstaller unpacks a program, at each start
 _OF_PYWIN32 = regex(r"_?win32[a-z]+|pywintypes|pythoncom")

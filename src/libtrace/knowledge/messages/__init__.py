@@ -54,6 +54,12 @@ def _matches(pattern: str, text: str) -> Iterator[re.Match[str]]:
             yield found
 
 
+def quoted(line: str) -> str:
+    """A long line often has its reason at the end."""
+    end = LONGEST_QUOTE // 3
+    return line if len(line) <= LONGEST_QUOTE else f"{line[: LONGEST_QUOTE - end - 5]} ... {line[-end:]}"
+
+
 def named_groups(found: re.Match[str] | None) -> dict[str, str]:
     return {name: words.strip() for name, words in (found.groupdict() if found else {}).items() if words}
 

@@ -146,14 +146,24 @@ CRASHES = (
         platform=Platform.MACOS,
     ),
     KnownMessage(
+        "pybind11",
+        (r"error_already_set'?(?:\s+what\(\))?: +(?P<said>SystemError: .*)",),
+        message="an extension module broke the rules of Python's C interface, and aborted the process",
+        likely="It has a fault, or was built for another Python or system.",
+        fix="The next command shows which module it is. Install that again with this very Python, or in another "
+        "version.",
+        diagnosis=Diagnosis.UNCAUGHT_EXCEPTION,
+    ),
+    KnownMessage(
         "C++ exception",
         (
             rf"terminate called after throwing an instance of '(?P<type>[^'\n]+)'{_WHAT}",
             r"terminating (?:with|due to) uncaught exception of type (?P<type>[\w:]*\w)(?:: (?P<reason>.*))?",
         ),
         message="{place} aborted the process: it threw {type}, and nothing caught it",
-        fix="Remove the cause that the exception's message gives. The lasting fix is for the code's maintainers to "
-        "catch it before it leaves the thread, the destructor or the C interface.",
+        fix="Start from the exception's message, and check the values and files that reach that code. If they are "
+        "sound, "
+        "try another version of {owner}, and send this report to its maintainers.",
         diagnosis=Diagnosis.UNCAUGHT_EXCEPTION,
     ),
     KnownMessage(
@@ -459,7 +469,7 @@ CRASHES = (
         message="a signal from outside ended the process; it did not crash",
         likely="A launcher has ended it after another rank failed, a scheduler has, or its terminal was closed.",
         fix="Look for the first error of the other processes, and in the logs of what watches the job. To outlive a "
-        "terminal, start it in tmux; torchrun does not heed nohup.",
+        "terminal, start it in tmux, as some launchers do not heed nohup.",
         weight=Weight.SYMPTOM,
         signal="SIGKILL",
     ),
@@ -540,6 +550,20 @@ CRASHES = (
     ),
     KnownMessage(
         "an MPI launcher",
+        (
+            r"but \d+ process(?:es)? returned\s+a non-zero exit code",
+            r"detected that one or more processes exited with non-zero status",
+            r"Horovod has been shut down\. This was caused",
+        ),
+        Rule.NATIVE_EXIT,
+        message="one rank ended with an error, or too early, and the job was ended over that",
+        fix="Look further up for that rank's own error: these lines only follow from it. If it has none, give every "
+        "rank "
+        "the same number of steps.",
+        weight=Weight.SYMPTOM,
+    ),
+    KnownMessage(
+        "an MPI launcher",
         (r"MPI_ABORT was invoked on (?P<who>rank \d+)", r"application called MPI_Abort\(.*\) - (?P<who>process \d+)"),
         Rule.NATIVE_EXIT,
         message="a rank called MPI_Abort, which ended the job",
@@ -566,22 +590,35 @@ CRASHES = (
         signal="",
     ),
     KnownMessage(
+        "Jupyter",
+        (
+            r"The [Kk]ernel (?:crashed while executing|appears to have died|died, restarting)",
+            r"appears to have died\. It will restart",
+            r"[Kk]ernel died(?: unexpectedly| with exit code| while waiting for)",
+            r"DeadKernelError: Kernel died",
+            r"Your session crashed (?:for an unknown reason|after using all)",
+            r"KernelRestarter: restarting kernel \(",
+            r"Canceled future for execute_request message before replies were done",
+        ),
+        message="the notebook's Python ended without an exception",
+        likely="It crashed in native code, or was killed for its memory. If it printed an error of its own, that is "
+        "the cause.",
+        fix="Run %load_ext libtrace in the first cell, and %libtrace after the restart; or run the same code as a "
+        "script, "
+        "as the next command does.",
+        weight=Weight.SYMPTOM,
+        signal="",
+    ),
+    KnownMessage(
         "a parent process",
         (
             r"(?P<who>DataLoader worker \(pid\(s\) [\d, ]+\)) exited unexpectedly",
             r"A (?P<who>process in the process pool) was terminated abruptly",
             r"A (?P<who>worker process) managed by the executor was unexpectedly terminated",
-            r"The (?P<who>[Kk]ernel) (?:crashed while executing|appears to have died|died, restarting)",
-            r"appears to have died\. It will restart",
-            r"(?P<who>[Kk]ernel) died(?: unexpectedly| with exit code| while waiting for)",
-            r"DeadKernelError: (?P<who>Kernel) died",
             r"BAD TERMINATION OF ONE OF YOUR APPLICATION (?P<who>PROCESS)",
             r"A (?P<who>worker) died or was killed while executing(?!(?s:.{0,900}?)receives a SIGTERM)",
-            r"Your (?P<who>session) crashed (?:for an unknown reason|after using all)",
             r"(?P<who>Python worker) exited unexpectedly \(crashed\)",
-            r"KernelRestarter: restarting (?P<who>kernel) \(",
             r"RuntimeError: (?:One or more|Some) (?P<who>background workers) are no longer alive",
-            r"Canceled future for execute_request message before replies were done",
             r"(?P<who>worker '?gw\d+)'? crashed while running",
             r"The (?P<who>actor) is dead because its worker process has died",
         ),

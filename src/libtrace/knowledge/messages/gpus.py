@@ -134,7 +134,7 @@ GPUS = (
         "Have every rank make the same collective calls, in the same order. See what the ranks that report no timeout "
         "were doing; if they were only slow, raise the timeout of init_process_group.",
         "A rank has died, is busy with work of its own such as a checkpoint, or has taken another path, as with fewer "
-        "batches. If it is the very first call, the ranks cannot reach each other: try NCCL_P2P_DISABLE=1.",
+        "batches. If SeqNum is 1, the ranks cannot reach each other: try NCCL_P2P_DISABLE=1.",
         weight=Weight.SYMPTOM,
         parties=(r"(?P<who>Rank \d+)\] Watchdog", r"(?P<said>WorkNCCL\(.*?\)\)?)(?: ran|$)"),
     ),
@@ -228,6 +228,16 @@ GPUS = (
         "this build of PyTorch has no kernels for {target}",
         "Install a build for a CUDA that supports this GPU; torch.cuda.get_arch_list() shows what a build has.",
         weight=Weight.WARNING,
+    ),
+    KnownMessage(
+        "OpenMM",
+        (r"Error loading CUDA module: (?!CUDA_ERROR_(?:UNSUPPORTED_PTX|INVALID_PTX|NO_BINARY|OUT_OF))",),
+        Rule.CUDA_ERROR,
+        Cause.RETURNED,
+        "the driver could not load a kernel that was compiled as the program ran",
+        "Install a CUDA toolkit that is no later than the version in nvidia-smi, and that supports this GPU and the "
+        "C++ compiler. Another platform, such as OpenCL, may work meanwhile.",
+        "The compilation failed, or was for a later CUDA than the driver's.",
     ),
     KnownMessage(
         "CUDA's compiler",

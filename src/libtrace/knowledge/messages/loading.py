@@ -310,6 +310,7 @@ _OF_LIBRARIES = (
         r"(?:[Ff]ailed to|Could not|Cannot|Unable to) initialize (?:an? |the |headless )?(?:OpenGL|GLX|EGL)\b.*",
         r"GLX: (?:Failed to create context|No GLXFBConfigs returned)",
         r"gladLoadGL error",
+        r"QOpenGL\w+: Failed to (?:create|make) context",
         r"GLEW (?:initi?alization error|could not be initialized)",
         r"err = EGL_(?:NOT_INITIALIZED|BAD_\w+)",
         message="it could not get an OpenGL context",

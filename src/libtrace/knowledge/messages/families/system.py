@@ -66,6 +66,17 @@ OF_THE_SYSTEM = (
         needs=rf"{IN_ERROR}|^Unable to access",
     ),
     KnownMessage(
+        "PyOpenGL",
+        (r"OpenGL\.error\.GLError: ", r"GL_(?:INVALID_\w+|OUT_OF_MEMORY)\b"),
+        message="OpenGL refused a call, and Python raised that as an exception",
+        likely="No context is current, or it is of another kind or version than the program expects, such as OpenGL "
+        "ES.",
+        fix="See what glxinfo offers. Update the graphics driver, or choose the platform: PYOPENGL_PLATFORM=glx, egl "
+        "or "
+        "osmesa, and for Qt QT_QPA_PLATFORM=xcb.",
+        needs=IN_ERROR,
+    ),
+    KnownMessage(
         "PortAudio",
         (r"PortAudioError: ", r"\[Errno -999\d\] ", r"^Expression '.*' failed in '\S*hostapi/"),
         message="PortAudio could not use the audio device as it was asked to",

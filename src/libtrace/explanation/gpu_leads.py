@@ -1,0 +1,29 @@
+"""What a log's CUDA error says beyond its code: its line, and whose code met it."""
+
+from libtrace.events import PythonFrame
+from libtrace.findings import Detail, Finding
+from libtrace.knowledge.cuda import ASSERTION, STICKY
+from libtrace.knowledge.messages import quoted
+from libtrace.knowledge.packages import package_in_message, package_of
+from libtrace.logs.observations import CudaError
+
+
+def _caller_of_framework(error: CudaError) -> PythonFrame | None:
+    """Unless that is the user's own line, which has a detail of its own."""
+    caller = next((each for each in error.python if package_of(each.path) != "torch"), None)
+    return caller if caller and package_of(caller.path) else None
+
+
+def add_gpu_leads(finding: Finding, error: CudaError) -> None:
+    if error.line and not error.report:
+        finding.details.insert(0, Detail("message", quoted(error.line)))
+    if caller := _caller_of_framework(error):
+        finding.details.append(Detail("called at", f"{caller.path}:{caller.line} in {caller.function}"))
+    package = package_in_message(f"{error.source or ''} {error.line or ''}")
+    if package and not finding.library:
+        finding.details.append(Detail("met by", package))
+    if error.code in STICKY and error.code != ASSERTION and finding.fix:
+        finding.fix += (
+            f" If the kernel is not your own, check the sizes, indexes and devices of what reaches "
+            f"{package or 'its package'}; then try another version of that, and send this report to its maintainers."
+        )
