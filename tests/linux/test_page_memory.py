@@ -1,17 +1,22 @@
 """How the HTML report draws memory before a kill, and libraries that stayed."""
 
+import os
+
 from support.pages import box, column, details
 
+import libtrace
 from libtrace.wording.describe import size
+
+KILL_BY_A_STRANGER = 'os.system(f"kill -9 {os.getpid()}")'
 
 
 def test_memory_before_a_kill(show, lab):
-    run = lab.python("""
+    run = lab.python(f"""
         held = []
         for peaks, megabytes in enumerate((520, 180), 1):
             held.append(b"x" * (megabytes << 20))
             while open("trace.jsonl").read().count('"type":"memory"') < peaks: time.sleep(0.02)
-        os.system(f"kill -9 {os.getpid()}")
+        {KILL_BY_A_STRANGER}
     """)
     first, *_, last = run.root.memory
     assert 512 * 2**20 <= first.resident < last.resident == run.records("memory")[-1]["resident"]
@@ -19,6 +24,25 @@ def test_memory_before_a_kill(show, lab):
     assert box(page, ".memory .bar")["height"] < box(page, ".memory .bar:last-child")["height"]
     page.locator(".row.memory", has_text=size(last.resident)).click()
     assert list(details(page).values())[-2:] == [size(last.resident), size(last.limit)]
+
+
+def test_last_size_of_a_rank_that_started_late_is_on_the_shared_clock(show, lab):
+    script = lab.script(f"""
+        if os.environ["RANK"] == "1":
+            held = b"x" * (520 << 20)
+            while '"type":"memory"' not in open("job/1.jsonl").read(): time.sleep(0.02)
+            {KILL_BY_A_STRANGER}
+    """)
+    (lab.folder / "job").mkdir()
+    for rank in "01":
+        lab.libtrace("run", "-o", f"job/{rank}.jsonl", lab.interpreter, script, env={**os.environ, "RANK": rank})
+    report = libtrace.analyze(lab.folder / "job")
+    offset, last = report.runs[1].offset, next(each.memory[-1] for each in report.processes if each.memory)
+    page = show(lab.folder / "job")
+    time = page.locator(".finding.error dt:has(+ dd .step b:text-is('measured'))").inner_text()
+    assert (offset > 0.01, time) == (True, f"{last.time + offset:.3f} s")
+    page.locator(".row.memory").click()
+    assert details(page)[time] == size(last.resident)
 
 
 def test_library_that_stayed(show, eventful):

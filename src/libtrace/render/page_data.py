@@ -189,13 +189,10 @@ class _Page:
         ]
         return max(fitting)[-1] if fitting else None
 
-    def _facts(self, finding: Finding, process: Process | None, offset: float) -> list[tuple[str, str]]:
+    def _facts(self, finding: Finding, offset: float) -> list[tuple[str, str]]:
         rows = [(each.label, each.text) for each in finding.details]
         if affected := words.affected_processes(finding, self._report):
             rows.append(("process", affected))
-        if process and process.memory and offset:  # the time of the last size is the only one inside a sentence
-            old, new = (f"at {process.memory[-1].time + each:.1f} s" for each in (0, offset))
-            rows = [(label, text.replace(old, new)) for label, text in rows]
         if offset and finding.time is not None:
             rows.append(("clock", f"its trace began at {words.moment(offset)}; the text report counts from there"))
         return [(printable(label), printable(text)) for label, text in rows]
@@ -208,7 +205,7 @@ class _Page:
             "title": f"{finding.severity}[{finding.rule}]",
             "severity": finding.severity,
             "message": printable(finding.message),
-            "facts": self._facts(finding, process, offset),
+            "facts": self._facts(finding, offset),
             "history": [
                 {
                     "time": words.moment(None if step.time is None else step.time + offset),

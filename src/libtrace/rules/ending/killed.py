@@ -27,7 +27,7 @@ def _memory_details(process: Process) -> Iterator[Detail]:
     against = f"the cgroup's limit is {limit}" if memory.by_cgroup else f"the machine has {limit}"
     sizes = ["it ended before it was measured"]
     if memory.resident is not None:
-        sizes = [f"{describe.size(memory.resident)}, at {memory.at / 1e9:.1f} s"]
+        sizes = [describe.size(memory.resident)]
     sizes += [against] if memory.limit else []
     if memory.job and memory.job != memory.resident:
         sizes.append(f"the whole job had at most {describe.size(memory.job)}")
@@ -48,6 +48,8 @@ def _history(run: Run, process: Process) -> Iterator[Step]:
         yield describe.python_step(run, "killed", ending.killed_by, ending.killed_by.time)
     elif not (ending.noticed and ending.noticed.user_frames) and (moment := _last_seen(process)):
         yield describe.python_step(run, "last seen", moment, moment.time)
+    if (memory := ending.memory) and memory.resident is not None:
+        yield Step(time=describe.time_of(run, memory.at), event="measured", where=describe.size(memory.resident))
     if ending.noticed and ending.noticed.user_frames:
         yield (step := describe.python_step(run, "noticed", ending.noticed, ending.noticed.time))
         step.context.append("(where its parent was, as it learned of the end)")
@@ -94,7 +96,7 @@ def _finding(run: Run, process: Process) -> Finding:
     else:
         _unknown_sender(finding, run, process)
     finding.details += _memory_details(process)
-    finding.history = list(_history(run, process))
+    finding.history = sorted(_history(run, process), key=lambda step: step.time or 0)
     if moment := ending.killed_by or ending.noticed or _last_seen(process):
         finding.python_stack = [describe.python_line(run, frame) for frame in moment.python]
     return finding
