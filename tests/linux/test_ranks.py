@@ -110,6 +110,20 @@ def test_on_one_host_the_earlier_failure_is_the_first(lab, first, second):
     assert (job.first_failed, job.failed_later) == ([1], [0])
 
 
+def test_shared_finding_describes_the_rank_that_had_it_first_by_the_hosts_clock(lab):
+    early = ranked(lab, 0, CRASH, host="a")
+    header, *records = map(json.loads, early.read_text().splitlines())
+    # Rank 1 starts 100 s later, but rank 0 crashes further into its own trace.
+    late = json.dumps({**header, "epoch": header["epoch"] + 100}, separators=",:")
+    rest = early.read_text().split("\n", 1)[1]
+    early.with_name("1.jsonl").write_text(f"{late}\n{rest}".replace('"SLURM_PROCID":"0"', '"SLURM_PROCID":"1"'))
+    slower = [header, *({**each, "t": each.get("t", 0) + 10**10} for each in records)]
+    early.write_text("".join(json.dumps(each, separators=",:") + "\n" for each in slower))
+    report = libtrace.analyze(lab.folder / "job")
+    [finding] = report.findings
+    assert (finding.ranks, report.job.first_failed, finding.processes[0]) == ([0, 1], [0], report.job.first_process)
+
+
 def test_abort_on_another_host_is_not_taken_for_the_cause(lab):
     ranked(lab, 0, "raise ValueError", host="a"), ranked(lab, 1, "os.abort()", host="b")
     assert "Ranks 0-1 each failed first on its host" in lab.libtrace("report", "job").stdout

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from libtrace import findings
 from libtrace.analysis.confirmations import add_confirmation
-from libtrace.analysis.jobs import add_job
+from libtrace.analysis.jobs import add_job, align_clocks
 from libtrace.analysis.marks import add_marks
 from libtrace.analysis.notes import worth_telling
 from libtrace.analysis.processes import describe_processes, describe_run, seats_in
@@ -96,12 +96,19 @@ def analyze_runs(runs: Iterable[Run], *, with_stacks: bool = False, is_brief: bo
         add_marks(run, found)
         add_confirmation(found, run.confirmation)
         report.findings += found
+    offsets = align_clocks(report, seats)
+
+    def when(finding: findings.Finding) -> float:
+        """By the clock that its host's ranks share."""
+        return 0 if finding.time is None else finding.time + offsets.get(next(iter(finding.processes), ""), 0)
+
+    report.findings.sort(key=when)
     report.findings = _merged(report)
     add_job(report, seats)
     report.findings = list(map(plain, report.findings))
     report.complete = all(run.complete for run in report.runs)
     first = report.job.first_process if report.job else None
-    report.findings.sort(key=lambda f: (findings.SEVERITIES.index(f.severity), first not in f.processes, f.time or 0))
+    report.findings.sort(key=lambda f: (findings.SEVERITIES.index(f.severity), first not in f.processes, when(f)))
     return report
 
 
@@ -117,7 +124,7 @@ def places_to_name(live: Run) -> list[Location]:
 
 
 def _merged(report: findings.Report) -> list[findings.Finding]:
-    """The same fault, again or in several processes, is one finding that lists them."""
+    """The same fault, again or in several processes, is one finding that lists them. It describes the first."""
     kept: dict[object, findings.Finding] = {}
     paths = {finding.path for finding in report.findings}
     builds = {  # one build may lie at another path on each host
@@ -127,7 +134,7 @@ def _merged(report: findings.Report) -> list[findings.Finding]:
         for each in process.libraries
         if each.path in paths
     }
-    for finding in sorted(report.findings, key=lambda finding: finding.time or 0):
+    for finding in report.findings:
         caller = finding.caller and (finding.caller.library, finding.caller.offset)
         key = (
             finding.rule,

@@ -107,11 +107,14 @@ def _job(report: Report, ranks: list[_Rank], earlier_attempts: int) -> Job:
     )
 
 
-def _align(ranks: list[_Rank]) -> None:
+def align_clocks(report: Report, seats: dict[str, Seat]) -> dict[str, float]:
+    """Sets the `offset` of each of the job's runs. Gives every process's, by its id."""
+    ranks, _ = _last_job(report, seats)
     starts: dict[str | None, float] = {}
     for rank in sorted(ranks, key=lambda each: each.run.epoch or 0):
         if epoch := rank.run.epoch:
             rank.run.offset = round(epoch - starts.setdefault(rank.process.host, epoch), 6)
+    return {process_id: run.offset for run in report.runs for process_id in run.processes}
 
 
 def add_job(report: Report, seats: dict[str, Seat]) -> None:
@@ -122,6 +125,5 @@ def add_job(report: Report, seats: dict[str, Seat]) -> None:
         from libtrace.rules.loading.rank_mismatch import rank_mismatch
 
         report.findings += rank_mismatch({rank.process.id: (rank.seat.rank, rank.members) for rank in ranks})
-        _align(ranks)
     for finding in report.findings:
         finding.ranks = sorted({seats[each].rank for each in finding.processes if each in seats})
