@@ -2,7 +2,8 @@
 
 import os
 
-from support.pages import box, column, details
+import pytest
+from support.pages import NARROW, WIDE, box, column, details, is_in_sight
 
 import libtrace
 from libtrace.wording.describe import size
@@ -24,6 +25,25 @@ def test_memory_before_a_kill(show, lab):
     assert box(page, ".memory .bar")["height"] < box(page, ".memory .bar:last-child")["height"]
     page.locator(".row.memory", has_text=size(last.resident)).click()
     assert list(details(page).values())[-2:] == [size(last.resident), size(last.limit)]
+
+
+@pytest.mark.parametrize("viewport", [WIDE, NARROW], ids=["wide", "narrow"])
+def test_chosen_kill_of_one_of_many_workers_shows_its_memory(show, lab, viewport):
+    run = lab.python(f"""
+        for worker in range(5):
+            if os.fork() == 0:
+                if worker == 3:
+                    held = b"x" * (520 << 20)
+                    while '"type":"memory"' not in open("trace.jsonl").read(): time.sleep(0.02)
+                    {KILL_BY_A_STRANGER}
+                os._exit(0)
+            os.wait()
+        sys.exit(1)
+    """)
+    page = show(run.trace, viewport)
+    assert page.locator(".row.memory").count() == 0
+    page.keyboard.press("n")
+    assert (is_in_sight(page, ".mark.error"), is_in_sight(page, ".row.memory .name")) == (True, True)
 
 
 def test_last_size_of_a_rank_that_started_late_is_on_the_shared_clock(show, lab):

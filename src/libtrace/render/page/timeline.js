@@ -67,6 +67,7 @@ class Timeline {
     const time = (isFirst ? finding.time : null) ?? root.process.end;
     const other = row.library?.ending === "unload" ? row.end : (row.start ?? root.process.start);
     this.axis.show(Math.min(other, time), row.stay ? row.end : Math.max(other, time), CHOICE_MARGIN);
+    root.isOpen = true; // its first rows have the test that was running, and the memory before a kill
     this.choose(row, { finding });
   }
 
