@@ -118,6 +118,17 @@ def test_forks_show_what_they_inherited(show, eventful):
     assert "inherited at the fork" in details(page)["loaded"]
 
 
+def test_fork_that_runs_another_program_is_named_for_it(show, lab):
+    run = lab.python("""
+        os.fork() or os._exit(0); os.wait()
+        os.fork() or os.execv(sys.executable, ["python", "-c", "pass"]); os.wait()
+    """)
+    page = show(run.trace)
+    page.fill("#search", "libc.so.6")
+    names = page.locator(".row.process .name").all_inner_texts()
+    assert names[1:] == [f"fork {run.report.processes[1].pid}", "python -c pass"]
+
+
 def test_crash_of_a_fork_leads_to_the_library_that_it_inherited(show, lab):
     lab.library("faulty", "int read_from(int *place) { return *place; }")
     page = show(lab.python("faulty = load('./libfaulty.so'); os.fork() or faulty.read_from(8); os.wait()").trace)

@@ -140,7 +140,8 @@ class _Page:
     def _process(self, process: Process, run: Run) -> Record:
         end = next(time for time in (process.end_time, process.detach_time, run.duration) if time is not None)
         rank, offset = "" if process.rank is None else f"rank {process.rank}: ", run.offset
-        name = f"fork {process.pid}" if process.forked else words.command_line(process.argv)
+        is_copy = process.forked and any(each.inherited for each in process.libraries)  # an exec leaves it none
+        name = f"fork {process.pid}" if is_copy else words.command_line(process.argv)
         return {
             "name": printable(rank + name),
             "title": printable(f"pid {process.pid}, {words.process_headline(process)}"),
