@@ -8,6 +8,8 @@ import pytest
 from support.lab import KERNEL
 from support.pages import FILLERS, NARROW, WIDE, box, boxes, column, details, is_in_sight, ticks
 
+import libtrace
+
 MARKUP = "</script><img src=x onerror=document.title=1>"
 CUT_LABELS = """() => [...document.querySelectorAll("#axis span, #link span, .bar span, .name .text, td, td button")]
     .filter((label) => {
@@ -102,8 +104,10 @@ def test_every_rank_is_marked_in_order_and_can_be_searched_for(lab, show):
     assert [each.split()[1] for each in page.locator(".row.process .name").all_inner_texts()] == ["1:", "2:", "10:"]
     marks = [each["x"] for each in boxes(page, ".mark.error")]
     assert marks[0] > marks[1] > marks[2]
-    page.fill("#search", "rank 2 ")
-    assert page.locator(".row.process").count() == 1
+    [process] = (each for each in libtrace.analyze(lab.folder / "job").processes if each.rank == 1)
+    for text in ("rank 1", "Rank 1 ", str(process.pid)):
+        page.fill("#search", text)
+        assert set(column(page, "Process")) == {f"rank 1 on {process.host}, pid {process.pid}"}, text
 
 
 def test_forks_show_what_they_inherited(show, eventful):

@@ -2,9 +2,10 @@
 
 import html
 import itertools
+import os
 
 import pytest
-from support.lab import wait_until
+from support.lab import KERNEL, wait_until
 from support.pages import NARROW, box, column, is_in_sight, page_of, ticks
 
 from libtrace.api.notebook import FRAME
@@ -127,6 +128,25 @@ def test_search_covers_where_a_library_was_loaded(show, eventful, is_own_line):
     assert set(column(page, "Library")) == set(page.locator(".row.library").all_inner_texts()) == {"libslow.so"}
     page.keyboard.press("Escape")
     assert "libkernel.so" in column(page, "Library")
+
+
+def test_search_for_a_line_finds_no_line_with_a_longer_number(show, lab, kernel):
+    lab.library("later", KERNEL)
+    (lab.folder / "lines.py").write_text(
+        "import ctypes\nctypes.CDLL('./libkernel.so')" + "\n" * 18 + "ctypes.CDLL('./liblater.so')"
+    )
+    page = show(lab.traced(lab.interpreter, "lines.py").trace)
+    for text, library in (("lines.py:2", "libkernel.so"), ("lines.py:20", "liblater.so")):
+        page.fill("#search", text)
+        assert column(page, "Library") == [library]
+
+
+def test_search_covers_where_a_library_that_stayed_was_closed(show, lab):
+    lab.library("sticky", KERNEL, "-Wl,-z,nodelete")
+    run = lab.python("sticky = load('./libsticky.so')\nclose(sticky._handle)  # close")
+    page = show(run.trace)
+    page.fill("#search", os.path.basename(lab.site("close")))
+    assert column(page, "Library") == ["libsticky.so"]
 
 
 def test_slowest_load_sorts_first(show, eventful):

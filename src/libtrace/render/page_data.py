@@ -140,6 +140,7 @@ class _Page:
     def _process(self, process: Process, run: Run) -> Record:
         end = next(time for time in (process.end_time, process.detach_time, run.duration) if time is not None)
         rank, offset = "" if process.rank is None else f"rank {process.rank}: ", run.offset
+        seat = "" if process.rank is None else f"rank {process.rank} on {process.host}, pid "
         is_copy = process.forked and any(each.inherited for each in process.libraries)  # an exec leaves it none
         name = f"fork {process.pid}" if is_copy else words.command_line(process.argv)
         return {
@@ -147,7 +148,8 @@ class _Page:
             "title": printable(f"pid {process.pid}, {words.process_headline(process)}"),
             "pid": process.pid,
             "rank": process.rank,
-            "label": printable(str(process.pid) if process.rank is None else f"rank {process.rank} on {process.host}"),
+            "host": printable(process.host or ""),
+            "label": printable(seat + str(process.pid)),
             "start": process.start_time + offset,
             "end": end + offset,
             "forkedFrom": self._numbers.get(process.parent or "") if process.forked else None,

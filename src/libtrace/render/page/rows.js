@@ -64,14 +64,17 @@ function remarkOn({ library, stay }) {
 /** Gives the test of a library's row, or null if nothing is searched for. */
 function matcher(text, stacks) {
   const [wanted, known] = [text.trim().toLowerCase(), new Map()];
-  const has = (each) => each?.toLowerCase().includes(wanted) ?? false;
+  const isLine = /:\d+$/.test(wanted); // line 3 is not line 30
+  const has = (each) => each?.toLowerCase()[isLine ? "endsWith" : "includes"](wanted) ?? false;
+  // Only a whole name, or "rank 1" would find rank 10, and "cuda" all that ran on a host called cuda-01.
+  const isNamed = ({ pid, rank, host, label }) => [`${pid}`, rank !== null && `rank ${rank}`, host.toLowerCase(), label.toLowerCase()].includes(wanted);
   const fits = (library) => {
     const ownSites = [library.loadStacks, library.unloadStacks].map((number) => stacks[number]?.ownLine?.site);
     return [library.name, library.path, library.package, library.loadSite, library.unloadSite, ...ownSites].some(has);
   };
-  const matches = ({ library, process }) => {
+  const matches = ({ library, process, stay }) => {
     if (!known.has(library)) known.set(library, fits(library));
-    return known.get(library) || has(process.label);
+    return known.get(library) || has(stay?.site) || isNamed(process);
   };
   return wanted ? matches : null;
 }
