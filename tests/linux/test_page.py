@@ -152,6 +152,15 @@ def test_no_label_is_cut_in_a_narrow_window(show, crashed, width):
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
+def test_narrow_window_has_room_for_the_summary_and_the_last_mark(show, crashed):
+    page = show(crashed.trace, NARROW)
+    assert box(page, "#summary")["width"] == box(page, "header")["width"]
+    for key in "n0":
+        page.keyboard.press(key)
+        ring = 2  # pixels, around a chosen mark
+        assert box(page, ".mark.error")["right"] + ring <= box(page, ".row.process .track")["right"], key
+
+
 def test_ranks_that_started_apart_have_one_clock(show, lab, kernel):
     script = lab.script("""
         kernel = load("./libkernel.so"); scale = kernel.scale

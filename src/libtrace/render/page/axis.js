@@ -2,7 +2,7 @@
 
 const SHUTDOWN_SHARE = 0.3;
 const MARGIN = 0.02;
-const BEYOND_ENDS = 0.04; // of the view, so that a mark at an end of the run is whole
+const BEYOND_ENDS = 0.06; // of the view, so that a mark at an end of the run is whole
 
 function interpolate(from, to, value) {
   let [low, high] = [0, from.length - 1];
