@@ -221,6 +221,9 @@ def test_each_test_has_a_bar_with_what_it_loaded(show, lab, kernel):
     page.locator("#details").get_by_role("button", name="test_suite.py::test_loads").click()
     assert page.locator('.bar[title$="test_loads"]').inner_text() == "test_loads"
     assert "libkernel.so" in page.locator("#details button").all_inner_texts()
+    page.locator(".row.marks .name").click()
+    page.locator("#details").get_by_role("button", name="test_suite.py::test_idle").click()  # brings its bar into view
+    page.locator(".row.marks .name").click()
     page.locator('.bar[title$="test_idle"]').click()
     assert page.locator("#details h3").inner_text() == "test_suite.py::test_idle"
     assert "libkernel.so" not in page.locator("#details").inner_text()
