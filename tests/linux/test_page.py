@@ -204,6 +204,13 @@ def test_chosen_crash_has_its_mark_library_and_line_in_view(show, eventful, view
     assert page.locator("#details summary").all_inner_texts()[:2] == ["Python stack", "Native stack"]
 
 
+def test_time_stands_beside_the_first_line_of_a_link_that_wraps(show, crashed):
+    page = show(crashed.trace, NARROW)
+    page.locator(".row.process .name").click()
+    link, time = box(page, "#details dd:has(button)"), box(page, "#details dt:has(+ dd button)")
+    assert (link["height"] > 1.5 * time["height"], time["top"]) == (True, pytest.approx(link["top"], abs=3))
+
+
 def test_package_lists_its_libraries(show, eventful):
     page = show(eventful.trace)
     page.locator(".row.package", has_text="no package").click()
