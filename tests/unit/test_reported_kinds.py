@@ -82,6 +82,32 @@ SAYS = [
         "[0]PETSC ERROR: #3 Solve() at /src/solve.c:9",
         "cut_c",
     ),
+    ("The application was unable to start correctly (0xc000012d).", "paging file"),
+    ('raise ImportError("Failed to load the cells shared library.")', "error[load-failure]"),
+    (
+        "Error no kernel image is available for execution on the device at line 7 in file /b/bitsandbytes/csrc/ops.cu",
+        "gpu-arch-mismatch",
+    ),
+    (
+        "E cuda_diagnostics.cc:2] kernel version 500.1.2 does not match DSO version 510.3.4 -- cannot find",
+        "different versions",
+    ),
+    (
+        "h:1:1 [0] NCCL INFO NET/Plugin : Plugin load (libnccl-net.so) returned 2 : libnccl-net.so: cann"
+        "ot open shared object file",
+        "only inform",
+    ),
+    ("OMP: Info #276: omp_set_nested routine deprecated", "healthy programs print this"),
+    ("RuntimeError: Unspecified error in H5Dcut_all (return value <0)", "HDF5 failed"),
+    ("/b/src/Cut.cpp (99) : internal error : GPU cutStage fail to launch kernel!!", "failed on the GPU"),
+    (
+        '  File "/e/lib/python3.11/importlib/__init__.py", line 3, in import_module\n'
+        "    go()\n"
+        '  File "/opt/lib/python3.8/site-packages/mesher/a.py", line 3, in <module>\n'
+        "    go()\n"
+        "ModuleNotFoundError: No module named 'mesher._mesher'",
+        "folder of Python 3.8, and Python 3.11",
+    ),
 ]
 NEVER_SAYS = [
     ("import done\nSegmentation fault (core dumped)", "imported"),
@@ -98,6 +124,12 @@ NEVER_SAYS = [
         "ylib\n"
         "  Referenced from: /Users/so",
         "which it uses",
+    ),
+    ("The exit codes of the workers are {SIGBUS(-10)}", "/dev/shm"),
+    (
+        "E xla/cuda_driver.cc:1] failed call to cuInit: INTERNAL: CUDA error: Failed call to cuInit: CUD"
+        "A_ERROR_NO_DEVICE: no CUDA-capable device is detected",
+        "does not know",
     ),
 ]
 

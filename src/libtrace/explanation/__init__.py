@@ -85,6 +85,8 @@ def _finding(log: Log, observation: Observation) -> Finding | None:
     finding.details += [each for each in whereabouts(run, moment, observation.unreliable) if each.text not in shown]
     if isinstance(observation, CudaError):
         add_gpu_leads(finding, observation)
+    if finding.rule == Rule.LOAD_FAILURE and log.two_pythons:
+        known.add_two_pythons(finding, *log.two_pythons)
     finding.likely = [*observation.likely, *finding.likely]
     return plain(finding)
 

@@ -16,7 +16,7 @@ def _caller_of_framework(error: CudaError) -> PythonFrame | None:
 
 def add_gpu_leads(finding: Finding, error: CudaError) -> None:
     if error.line and not error.report:
-        finding.details.insert(0, Detail("message", quoted(error.line)))
+        finding.details.insert(0, Detail("message", quoted(error.line.lstrip(": "))))
     if caller := _caller_of_framework(error):
         finding.details.append(Detail("called at", f"{caller.path}:{caller.line} in {caller.function}"))
     package = package_in_message(f"{error.source or ''} {error.line or ''}")

@@ -59,6 +59,14 @@ def add_message(finding: Finding, fault: Fault, mention: Mention) -> None:
         _apply(finding, mention, fault, place or mention.parties.get("package"))
 
 
+def add_two_pythons(finding: Finding, running: str, installed: str) -> None:
+    finding.likely = [f"The package is in a folder of Python {installed}, and Python {running} is running it."]
+    finding.fix = (
+        f"Run it with Python {installed}; or take that folder off PYTHONPATH, and install the package with Python "
+        f"{running}."
+    )
+
+
 def of_kill(run: Run, fault: Fault) -> Finding:
     finding = new_finding(run, None, Rule.KILLED, "error", "SIGKILL ended the process")
     finding.signal, finding.details = fault.signal, details_of(fault.told)

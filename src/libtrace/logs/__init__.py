@@ -18,7 +18,7 @@ from libtrace.logs.precedence import first_errors, standing
 from libtrace.logs.runtime_copies import runtime_copies
 from libtrace.logs.silent_tracebacks import failed_load_in, silent_traceback, with_its_exception
 from libtrace.logs.stacks import Stack, read_stacks
-from libtrace.logs.tracebacks import EXCEPTION, LONGEST, is_warning, line_at, python_lines, traceback_near
+from libtrace.logs.tracebacks import EXCEPTION, LONGEST, is_warning, line_at, python_lines, traceback_near, two_pythons
 from libtrace.vocabulary.records import Platform
 from libtrace.vocabulary.verdicts import Rule
 
@@ -30,7 +30,7 @@ _SYSTEMS = {
     Platform.WINDOWS: re.compile(r"\b[A-Za-z]:\\\w|\.(?:dll|pyd|exe)\b|WinError|\\site-packages\\|DLL load"),
     Platform.MACOS: re.compile(
         r"\.dylib\b|-darwin\.so|(?<!:)/Users/|\.framework/|/opt/homebrew|trap: \d|fault: 11"
-        r"|Bus error: 10|signal 10\W{1,3}SIGBUS"  # which is 7 on Linux
+        r"|Bus error: 10|signal 10\W{1,3}SIGBUS|SIGBUS\(-10"  # which is 7 on Linux
         r"|MacBook|(?:zsh:|\[\d+\] +\d+) bus error  "  # on Linux, zsh mostly adds that a core was dumped
     ),
     Platform.LINUX: re.compile(r"linux-gnu|\.so\.\d|/home/|\(core dumped\)"),
@@ -42,6 +42,7 @@ class Log(NamedTuple):
     observations: list[Observation]
     gpus: list[Capability]  # that it speaks of
     tells_of_core: bool = False
+    two_pythons: tuple[str, str] | None = None
 
 
 def _platform(text: str) -> Platform:
@@ -101,6 +102,8 @@ def _parsed(text: str) -> Log:
             *(as_failed_load(each) if isinstance(each, Fault) else each for each in ends),
         ],
     )
+    # NCCL looks for its optional plugins in every healthy job.
+    found = [each for each in found if each.is_serious or "NCCL INFO" not in line_at(text, each.position)]
     for each in found:
         each.platform = each.platform or platform
     sources = (source for each in found for source in (each.format, *(mention.row.source for mention in each.told)))
@@ -147,7 +150,11 @@ def _with_last_resort(log: Log, text: str) -> Log:
         unmarked = None if log.observations else unmarked_failure(text)
         others = [each for each in (silent_traceback(text), message, unmarked) if each]
         message = max(others, key=lambda each: each.is_serious, default=None)
-    if message is None or (log.observations and not message.is_serious):
+    is_read = message and any(
+        isinstance(each, CudaError) and each.line and each.line in line_at(text, message.position)
+        for each in log.observations
+    )
+    if message is None or is_read or (log.observations and not message.is_serious):
         return log
     message.platform = _platform(text)
     return Log([message.format, *log.formats], [message, *log.observations], log.gpus)
@@ -184,4 +191,4 @@ def read_log(content: bytes) -> Log:
         log = _with_what_came_before(log, next(readings(part)))
     if part is not text:
         _count_left_out(log, text, part)
-    return log._replace(tells_of_core="(core dumped)" in " ".join(part.split()))
+    return log._replace(tells_of_core="(core dumped)" in " ".join(part.split()), two_pythons=two_pythons(part))

@@ -7,7 +7,7 @@ from libtrace.knowledge.cuda import ASSERTION, ERRORS, RENUMBERED, SHUT_DOWN, ST
 from libtrace.knowledge.prose import is_in_prose
 from libtrace.logs.observations import CudaError, LogFormat
 from libtrace.logs.stacks import Stack, exception_stack
-from libtrace.logs.tracebacks import is_warning, traceback_near
+from libtrace.logs.tracebacks import HEADING, is_warning, traceback_near
 
 LAUNCH_FAILURE = 719
 _EXCEPTIONS = "(?i)cuda|cublas|cudnn|DGLError"
@@ -29,6 +29,7 @@ _NUMBER = re.compile(
 )
 _IS_ABOUT_CUDA = re.compile(
     r"cuda\W{0,2}(?:runtime|driver|kernel launch|error|failure|out of memory|initialization)|cuda_?error"
+    r"|no kernel image is available for|illegal memory access was enc|at line \d+ in file \S+\.cu$"
     r"|error loading cuda module|(?:gpu|cuda) ?assert|error \[cuda\]"
     r"|thcudacheck fail|cuda call|cuda failed|== cudasuccess \(\d"
     r"|\bcu[a-z_\d]+ failed: |gpulaunchkernel|\bcu[a-z]+_status_|while calling cuda\w+\("
@@ -104,11 +105,14 @@ def parse(text: str, stacks: list[Stack]) -> Iterator[CudaError]:
             texts={telling[0]},
         )
         error.words = next(filter(None, words.groups())) if words else None
-        error.is_serious = error.code in STICKY or not is_warning(line[0])
+        is_raised_next = "cuInit" in line[0] and text.startswith(HEADING, line.end() + 1)
+        error.is_serious = error.code in STICKY or is_raised_next or not is_warning(line[0])
         if words and words[1] and not error.code:
             error.likely.append("These libraries also fail after another kernel has, or when the GPU's memory is full.")
         if check := _CHECK.search(line[0]):
             error.source = f"{check[1].lstrip(chr(34) + '(').rpartition('[')[2]}:{check[2] or check[3]}"
+        elif check := re.search(r"at line (\d+) in file (\S+)", line[0]):
+            error.source = f"{check[2]}:{check[1]}"
         elif place := _OF_GGML.match(text, line.end()):
             # Not as `call`: the rules take an invalid value from a named call for a harmless probe.
             error.source, error.report = place["source"], f"ggml's call of {place['call'] or 'CUDA'} failed"

@@ -83,6 +83,7 @@ _WITH_A_CODE = (
     r"(?:(?P<name>[\w.+-]{1,80}\.(?i:dll|pyd))\b.{0,80}?)?(?P<words>(?:is not a valid Win32 application"
     r"|The specified (?:module|procedure) could not be found|A dynamic link library \(DLL\) initialization).*)",
 )
+_EXTENSION_NEARBY = re.compile(r"[A-Z]:\\[^\n'\"]{1,250}\.pyd\b")
 # Before Python 3.8 the message names no module, but the traceback's last line of source does.
 _IMPORTED = re.compile(
     r"^(?:-+> ?\d+ )?(?:(?:from \.+ )?import (?P<module>[\w.]+)(?: as \w+)?|from \.*(?P<parent>\w[\w.]*) import .*)"
@@ -138,7 +139,10 @@ def _of_windows(text: str) -> Iterator[FailedLoad]:
         if len(known) > 1 and re.search(r"\.(?:so|dylib)\b", groups.get("name") or ""):
             continue  # a package has tried its names for every system
         failed = _failure(
-            Platform.WINDOWS, found.start(), groups.get("name") or "", (groups.get("words") or "").strip()
+            Platform.WINDOWS,
+            found.start(),
+            groups.get("name") or "",
+            (groups.get("words") or "").strip().removesuffix(".)"),
         )
         stated = groups.get("code") or ("126" if "missing" in groups else None)
         failed.code = (
@@ -147,6 +151,8 @@ def _of_windows(text: str) -> Iterator[FailedLoad]:
         failed.is_there = "there" in groups
         if not failed.name and (imported := _IMPORTED.search(text, max(found.start() - 500, 0), found.start())):
             failed.name = imported["module"] or imported["parent"]
+        if not failed.name and (named := _EXTENSION_NEARBY.search(text, found.end(), found.end() + 400)):
+            failed.name = named[0]
         yield failed
 
 

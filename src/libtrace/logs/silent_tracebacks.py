@@ -27,7 +27,7 @@ _OF_A_THREAD = re.compile(r'^Thread:? (?:0x\w+|\d+|\w*Thread).*\nFile "', re.MUL
 def with_its_exception(text: str) -> str | None:
     """The text with the last line that a cut traceback would have had, as far as its source shows that."""
     start = max(text.rfind(HEADING), 0)
-    if EXCEPTION.search(text, start) or not python_lines(text[start:]):
+    if EXCEPTION.search(text, start) or not (python_lines(text[start:]) or _RAISE.match(text)):
         return None
     if raised := _RAISE.search(text, max(len(text) - LAST_LINES, start)):
         words = " ".join(re.sub(r"""(?m)^\d+ |f?"|\\n""", "", raised[2]).split())

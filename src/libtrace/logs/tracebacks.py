@@ -22,6 +22,9 @@ _WARNING = re.compile(
     r"[Ww]arning\b|\b[WI] (?:tensorflow|external)|^[WI]\d{4} |\b(?:WARNING|INFO|DEBUG|(?<!NCCL )WARN)\b|\[[WI][\]:]"
     r"|failed call to cuInit|\(ignored\)|: ignored|[Ff]all(?:ing|s)? ?back|Retrying"
 )
+_VERSIONED = re.compile(
+    r'File "[^"\n]{0,300}/python(?P<major>\d)\.(?P<minor>\d+)/(?P<packages>(?:site|dist)-packages)?'
+)
 _NO_PYTHON = re.compile(r"importlib|<unknown>|\.(?:c|cc|cpp|h)$")
 _IMPORT = re.compile(r"^`?(?:In \[\d+\]: |-+> ?\d+ +)?(?:import|from) ([A-Za-z]\w*)(?=[ .`]|$)(.*)", re.MULTILINE)
 
@@ -34,6 +37,15 @@ def python_lines(text: str) -> list[PythonFrame]:
         for each in frames
         if not _NO_PYTHON.search(each["path"])
     ]
+
+
+def two_pythons(text: str) -> tuple[str, str] | None:
+    """The version of the standard library, and that of the packages' folders, if each has one and they differ."""
+    versions: dict[bool, set[str]] = {False: set(), True: set()}
+    for found in _VERSIONED.finditer(text):
+        versions[bool(found["packages"])].add(f"{found['major']}.{found['minor']}")
+    standard, installed = versions[False], versions[True] - versions[False]
+    return (min(standard), min(installed)) if len(standard) == len(installed) == 1 else None
 
 
 def line_at(text: str, position: int) -> str:

@@ -44,6 +44,7 @@ _EXPECTED_IN = regex(r"Expected in: +(?:<[^>]*> +)?'?([/@][^\s;']+)")
 _REFERENCED_FROM = regex(r"Referenced from: +(?:<[^>]*> +)?'?([/@][^\s;']*/[^\s;']+(?:\.so|\.dylib|(?=[;'])))")
 _NEEDS_CUDA = regex(r"(?i)cuda|cudnn|cublas|nvvm|nvrtc|nvinfer|tensorrt")
 _OF_A_BUNDLE = regex(r"[/\\]_MEI\w+[/\\]")  # where PyInstaller unpacks a program, at each start
+_OF_AN_OLD_PYTHON = regex(r"(?i)python(27|3[3-7])\b")
 _OF_PYWIN32 = regex(r"_?win32[a-z]+|pywintypes|pythoncom")
 _OF_PYTHON = regex(r"_(ctypes|ssl|hashlib|sqlite3|bz2|lzma|tkinter|socket)|pyexpat")
 _REFUSAL = regex(r"(incompatible|wrong) architecture|code signature|Incompatible library version")
@@ -57,10 +58,14 @@ FOR_A_BUNDLE = (
 )
 FOR_A_FROZEN_PROGRAM = "Build it again with that library; with PyInstaller: --collect-all PACKAGE, or --add-binary."
 FOR_A_MISSING_DLL = (
-    "Install Microsoft's Visual C++ Redistributable, which is the commonest; and for a GPU build, the CUDA and cuDNN "
-    "that it was built for. Python 3.8 and later look for a dependency beside the module and in the folders of "
-    "os.add_dll_directory, not on PATH. Earlier ones need its folder on PATH."
+    "Install Microsoft's Visual C++ Redistributable, which is missing most often; and for a GPU build, the CUDA and "
+    "cuDNN that it was built for."
 )
+WHERE_DLLS_ARE_SOUGHT = (
+    "Python 3.8 and later look for a dependency beside the module and in the folders of os.add_dll_directory, not on "
+    "PATH. Earlier ones need its folder on PATH."
+)
+BEFORE_PYTHON_38 = "Put the folder of its DLLs on PATH; with conda, activate the environment."
 FOR_PYWIN32 = (
     "Install pywin32 again with this very Python, and remove other copies of pywintypes*.dll, as from System32 or "
     "conda's Library\\bin."
@@ -280,7 +285,7 @@ class StatedLoad:
     def _lacking_symbol(self, symbol: str, cause: Cause) -> _Words:
         self.symbol, owner, user = symbol, owner_of_symbol(symbol), self._user
         words = f"is there, but it needs {brief(symbol)}, which none of its libraries has"
-        likely, fix = "", undefined_symbol_fix(symbol, user)
+        likely, fix = "", f"{undefined_symbol_fix(symbol, user)} Another release of it may be linked rightly."
         if owner:
             self.details.append(Detail("whose", f"that symbol belongs to {owner}"))
         if owner in FRAMEWORKS and FRAMEWORKS[owner] != user:
@@ -342,7 +347,11 @@ class StatedLoad:
         name = self.library or ""
         own_fix = FOR_PYWIN32 if _OF_PYWIN32.fullmatch(name) else FOR_PYTHON if _OF_PYTHON.fullmatch(name) else ""
         if cause is Cause.NOT_FOUND:
-            fix = own_fix or FOR_A_MISSING_DLL
+            is_old = any(_OF_AN_OLD_PYTHON.search(frame.path) for frame in self._failed.moment.python)
+            fix = (
+                f"{BEFORE_PYTHON_38} {FOR_A_MISSING_DLL}" if is_old else f"{FOR_A_MISSING_DLL} {WHERE_DLLS_ARE_SOUGHT}"
+            )
+            fix = own_fix or fix
             if self.library == "fbgemm.dll":
                 fix = f"If this is torch 2.4.0, upgrade it: that release needs libomp140.x86_64.dll. Otherwise: {fix}"
             if name.startswith(("libtorchcodec", "libtorio", "libtorchaudio_ffmpeg")):

@@ -504,6 +504,14 @@ CRASHES = (
         weight=Weight.SYMPTOM,
     ),
     KnownMessage(
+        "Windows",
+        (r"(?i:0xc)000012(?i:d)\b", r"(?<!\d)-1073741523\b", r"\b3221225773\b", r"(?i:0xc)0000017\b"),
+        message="Windows had no memory left to commit, in RAM and in the paging file together",
+        fix=f"Enlarge the paging file, or {fixes.LESS_MEMORY}.",
+        platform=Platform.WINDOWS,
+        signal="",
+    ),
+    KnownMessage(
         "pybind11",
         (r"pybind11::handle::\w+_ref\(\) (?:is being called while the GIL|PyGILState_Check\(\) failure)",),
         message="native code used a Python object without the GIL",
@@ -566,8 +574,9 @@ CRASHES = (
         "an MPI launcher",
         (r"MPI_ABORT was invoked on (?P<who>rank \d+)", r"application called MPI_Abort\(.*\) - (?P<who>process \d+)"),
         Rule.NATIVE_EXIT,
-        message="a rank called MPI_Abort, which ended the job",
-        fix="See what that rank printed last. The launcher's lines only follow from it.",
+        message="a rank called MPI_Abort, which asks MPI to end the job",
+        fix="See what that rank printed last. If other ranks run on, the launcher does not fit this MPI: use one MPI "
+        "for both.",
         weight=Weight.SYMPTOM,
         follows_its_reason=True,
     ),

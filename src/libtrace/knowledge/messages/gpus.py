@@ -214,11 +214,15 @@ GPUS = (
     ),
     KnownMessage(
         "NVIDIA's driver",
-        (r"Failed to initialize NVML: Driver/library version mismatch",),
+        (
+            r"Failed to initialize NVML: Driver/library version mismatch",
+            r"kernel version [\d.]+ does not match DSO version",
+        ),
         Rule.CUDA_ERROR,
         Cause.RETURNED,
         "the driver's libraries and its kernel module are of different versions",
-        "Restart the machine, which loads the module that was installed with them.",
+        "Restart the machine, which loads the module that was installed with them. In a container, take any other "
+        "libcuda.so, as in a folder `compat`, off the library path.",
     ),
     KnownMessage(
         "PyTorch",

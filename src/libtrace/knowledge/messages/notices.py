@@ -265,6 +265,12 @@ _PARENTS = (
         rf"Root Cause \(first observed(?s:.{{1,200}}?)(?P<who>rank\s*: \d+)(?s:.{{1,80}}?)exitcode\s*:{_STATUS}",
         rf"failed \(exitcode:{_STATUS}\) local_(?P<who>rank: \d+)",
     ),
+    _notice(
+        "joblib",
+        rf"exit codes of the (?P<who>workers) are \{{{_NAME}",
+        fix="A worker of the pool died. With n_jobs=1 the same code runs in the main process, where the next command "
+        "shows the place.",
+    ),
     _notice("PyTorch", rf"(?P<who>process \d+) terminated with signal {_NAME}"),
     _notice(
         "an MPI launcher",
@@ -283,7 +289,6 @@ _PARENTS = (
         rf"Negsignal\.{_NAME}",
         rf"[Uu]nable to start (?:the application )?correctly{_STATUS}",
         r"echo \$\?\n(?P<status>13\d)$",
-        rf"exit codes of the workers are \{{{_NAME}",
         rf"\) was sent {_NAME}",
         r"\) was sent code (?P<status>13\d)",
         rf"exit signal {_PHRASE} \(\d",

@@ -143,7 +143,7 @@ ANY_OF_A_GPU = KnownMessage(
     "Look for an earlier error in the log. Check in nvidia-smi that the GPU has free memory, and that the package is "
     "built for this GPU and for a CUDA that the driver supports.",
     "The GPU's memory is full, an earlier kernel has failed, or the build does not fit the GPU or its driver.",
-    needs=rf"^(?=.*(?:{IN_ERROR}))(?!.*(?:No module named|[Tt]ensors? |Download|https?:))"
-    r".*(?i:\bfail(?:ed|ure)\b|error state|crash)",
+    needs=rf"^(?=.*(?:{IN_ERROR}|internal error))(?!.*(?:No module named|[Tt]ensors? |Download|https?:))"
+    r".*(?i:\bfail(?:s|ed|ure)?\b|error state|crash)",
     parties=(SOURCE,),
 )

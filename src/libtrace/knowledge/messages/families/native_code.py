@@ -92,10 +92,24 @@ OF_NATIVE_CODE = (
     ),
     KnownMessage(
         "HDF5",
-        (r"HDF5: infinite loop closing library", r"NetCDF: HDF error"),
+        (r"HDF5-DIAG: Error detected in HDF5 \S+ thread [1-9]",),
+        message="HDF5 reported errors from more than one thread",
+        likely="Two threads used HDF5 or netCDF at once, which most builds do not allow.",
+        fix="Use them from one thread, or under one lock; with Dask, use processes.",
+    ),
+    KnownMessage(
+        "HDF5",
+        (
+            r"HDF5: infinite loop closing library",
+            r"NetCDF: HDF error",
+            r"HDF5-DIAG: Error detected",
+            r"Error: .{0,60}\bH5[A-Z]+[a-z_]+",
+            r"Error: (?:Unable to|Can't) (?:synchronously )?(?:open file|read data|create file) \(",
+        ),
         message="HDF5 failed on a file, or could not close it",
         likely="The file is damaged, locked or left open, or two threads used HDF5 at once.",
-        fix="Check the file with h5dump -H. Close each file before the end, and use HDF5 from one thread at a time.",
+        fix="Check the file with h5dump -H. Close each file before the end, and use HDF5 from one thread at a time. If "
+        "it began with an upgrade, install h5py and netCDF4 from one source.",
     ),
     KnownMessage(
         "ZeroMQ",

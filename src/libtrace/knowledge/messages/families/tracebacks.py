@@ -39,7 +39,7 @@ OF_THREADS = KnownMessage(
     Rule.HANG,
     None,
     "this shows where Python was at one moment, and shows no crash",
-    "If the program hung, look at the last line of the main thread. The next command adds the native stacks.",
+    "If the program hung, look at the main thread's innermost call. The next command adds the native stacks.",
     weight=Weight.WARNING,
 )
 WITHOUT_HEADING = KnownMessage(
