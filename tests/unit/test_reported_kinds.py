@@ -108,6 +108,28 @@ SAYS = [
         "ModuleNotFoundError: No module named 'mesher._mesher'",
         "folder of Python 3.8, and Python 3.11",
     ),
+    (
+        "Check failed: cells > 0\n"
+        "*** Check failure stack trace: ***\n"
+        "    @ 0x7f0000001001  google::LogMessage::Fail()\n"
+        "    @ 0x7f0000001002  google::LogMessageFatal::~LogMessageFatal()\n"
+        "    @ 0x7f0000001003  mesher::Cut()\n"
+        "    @ 0x7f0000001004  mesher::Run()",
+        "mesher::Cut aborted the process over a failed check",
+    ),
+    (
+        "F xla/a.cc:1] Non-OK-status: run()\nStatus: INTERNAL: ptxas exited with non-zero error code 139, output:",
+        "assembler, crashed",
+    ),
+    ("RuntimeError: CUDA operation failed: device kernel image is invalid", "CUDA error 200"),
+    (
+        "mca: base: component_find: unable to open /x/mca_cut: perhaps a missing symbol, or compiled for another",
+        "could not load its plugins",
+    ),
+    (
+        "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=1, OpType=ALLGATHER, NumelIn=1)",
+        "NCCL_P2P_DISABLE",
+    ),
 ]
 NEVER_SAYS = [
     ("import done\nSegmentation fault (core dumped)", "imported"),

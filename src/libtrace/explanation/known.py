@@ -1,7 +1,10 @@
 """Findings for what only a log has: a known message, a stack that waits, a list of libraries, a bare SIGKILL."""
 
+import re
+
 from libtrace.findings import Detail, Finding, Severity
 from libtrace.knowledge import fixes
+from libtrace.knowledge.demangling import plain_function
 from libtrace.knowledge.frame_names import C_LIBRARY, IDLE_WORKER, THREAD_POOLS, WAITS_FOR_GPU
 from libtrace.knowledge.messages import Mention
 from libtrace.knowledge.packages import package_at_fault, package_in_message, package_of, package_of_module
@@ -25,7 +28,8 @@ def _apply(finding: Finding, mention: Mention, seen: Observation, place: str | N
     row = mention.row
     of_its_file = [mention.parties.get("said", "")] if "library" in mention.parties else []
     package = package_at_fault((*of_its_file, *(frame.path for frame in seen.python)), besides=row.provider)
-    named = package_in_message(" ".join(mention.parties.get(each, "") for each in ("type", "source")))
+    namespace = "".join(re.findall(r"^\w+::", finding.symbol or ""))
+    named = package_in_message(" ".join((namespace, *(mention.parties.get(each, "") for each in ("type", "source")))))
     of_module = package_of_module(mention.parties.get("library", "")) if row.rule is Rule.LOAD_FAILURE else None
     finding.package = mention.parties.get("package") or finding.package or named or package or of_module
     place = place or named
@@ -55,7 +59,8 @@ def add_message(finding: Finding, fault: Fault, mention: Mention) -> None:
         finding.diagnosis not in (Diagnosis.THREAD_AT_EXIT, Diagnosis.PYTHON_FINALIZED)
         or mention.row.diagnosis == finding.diagnosis
     ):
-        place = None if C_LIBRARY.search(finding.library or "") else finding.library or finding.symbol
+        function = finding.symbol and plain_function(finding.symbol)
+        place = None if C_LIBRARY.search(finding.library or "") else finding.library or function
         _apply(finding, mention, fault, place or mention.parties.get("package"))
 
 

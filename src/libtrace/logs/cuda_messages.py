@@ -30,7 +30,7 @@ _NUMBER = re.compile(
 _IS_ABOUT_CUDA = re.compile(
     r"cuda\W{0,2}(?:runtime|driver|kernel launch|error|failure|out of memory|initialization)|cuda_?error"
     r"|no kernel image is available for|illegal memory access was enc|at line \d+ in file \S+\.cu$"
-    r"|error loading cuda module|(?:gpu|cuda) ?assert|error \[cuda\]"
+    r"|cuda [a-z ]{1,20} failed: |error loading cuda module|(?:gpu|cuda) ?assert|error \[cuda\]"
     r"|thcudacheck fail|cuda call|cuda failed|== cudasuccess \(\d"
     r"|\bcu[a-z_\d]+ failed: |gpulaunchkernel|\bcu[a-z]+_status_|while calling cuda\w+\("
     r"|\bcuda\w*(?:\(.{0,200}\)| execution| kernel)? (?:failed|returned)"
@@ -108,7 +108,9 @@ def parse(text: str, stacks: list[Stack]) -> Iterator[CudaError]:
         is_raised_next = "cuInit" in line[0] and text.startswith(HEADING, line.end() + 1)
         error.is_serious = error.code in STICKY or is_raised_next or not is_warning(line[0])
         if words and words[1] and not error.code:
-            error.likely.append("These libraries also fail after another kernel has, or when the GPU's memory is full.")
+            error.likely.append(
+                "NVIDIA's libraries also fail after another kernel has, or when the GPU's memory is full."
+            )
         if check := _CHECK.search(line[0]):
             error.source = f"{check[1].lstrip(chr(34) + '(').rpartition('[')[2]}:{check[2] or check[3]}"
         elif check := re.search(r"at line (\d+) in file (\S+)", line[0]):

@@ -15,6 +15,7 @@ DEEPEST_HANDLER = 12
 _ALIKE = {LogFormat.GDB, LogFormat.ADDRESS_SANITIZER, LogFormat.COREDUMPCTL, LogFormat.BACKTRACE}  # for some frames
 _LINE = re.compile(r"^.+(?:\n(?:at|from) [^\s:]+(?::\d+)*$)?", re.MULTILINE)
 _UNMISTAKABLE = re.compile(r"(?<=[\s:\]|])(?:/[^\s(]{1,300}\([^\s)]{0,400}\) ?\[0x|(?:frame )?#\d+:? +0x|@ +0x\w+  )")
+_LOGS_A_FATAL = re.compile(r"[\w:]*::(?:LogMessage(?:Fatal)?|RayLog|ArrowLog|CerrLog)::")
 _PLACE = re.compile(r"PC: @ +(0x[0-9a-f]+)")
 _CUT_IN_A_NAME = re.compile(r"#\d+ +0x\w+ in [\w:]+")
 _NO_NAME = re.compile(
@@ -149,6 +150,9 @@ def _is_nameless_libc(frame: Frame) -> bool:
 def past_handler(stack: Stack) -> list[Frame]:
     """Without the frames of a handler that only reported the signal, or raised it again."""
     frames = stack.frames
+    of_logger = [depth for depth, each in enumerate(frames[:DEEPEST_HANDLER]) if _LOGS_A_FATAL.match(each.symbol or "")]
+    if of_logger and frames[of_logger[-1] + 1 :]:
+        return frames[of_logger[-1] + 1 :]
     if stack.place and stack.place in (addresses := [frame.address for frame in frames]):
         return frames[addresses.index(stack.place) :]
     if "first" in stack.layout.pattern.groupindex and stack.layout.starts_in_handler and stack.title.startswith("***"):

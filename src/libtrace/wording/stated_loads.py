@@ -290,9 +290,9 @@ class StatedLoad:
             self.details.append(Detail("whose", f"that symbol belongs to {owner}"))
         if owner in FRAMEWORKS and FRAMEWORKS[owner] != user:
             likely = f"{user} was built for another version of {owner} than the one that is installed."
-            fix = f"Import {FRAMEWORKS[owner]} first. If that does not help, install the build of {user} that is made "
-            fix += f"for this {FRAMEWORKS[owner]}, or make one"
+            fix = f"Install the build of {user} that is made for this {FRAMEWORKS[owner]}, or make one"
             fix += f": pip install {FROM_SOURCE} {self._package.name}." if self._package else "."
+            fix += f" If it is your own, import {FRAMEWORKS[owner]} first."
         elif symbol.startswith("iJIT_"):
             fix = 'Install an older MKL: conda install "mkl<2024.1". Or upgrade PyTorch.'
         elif (self.library or "").startswith("libmkl_") and owner in ("OpenMP", "MKL"):

@@ -377,6 +377,7 @@ CRASHES = (
             r"Assertion failed!\s+Program: .*\s+File: (?P<source>.*)\s+Expression: (?P<said>.*)",
             r"(?:\bF\d{4} [\d:. ]+|\bF )(?P<source>\S+:\d+)\] +Check failed: (?!.*CU[A-Z]+_STATUS_)(?P<said>.*)",
             r"(?P<source>\S+:\d+): GGML_ASSERT\((?P<said>.*)\) failed",
+            r"^Check failed: (?!.*(?i:cuda))(?P<said>.*)",
             r"GGML_ASSERT: (?P<source>\S+:\d+): (?P<said>.*)",
             r"\[(?P<source>\S+ : \d+)\] RAW: Check (?P<said>.* failed.*)",
             r"LLVM ERROR: (?P<said>.+)",
@@ -384,7 +385,9 @@ CRASHES = (
             r"(?P<reason>.*))?",
             r"(?P<source>\S+:\d+)\]\s+(?:assertion|ASSERTION) (?:failed|FAILED): (?P<said>.*)",
             r"(?P<source>\S+:\d+): +Check failed: (?P<said>.*)(?=(?s:.*)(?:SIGABRT|Aborted|StackTrace))",
-            r"(?:\d: |^: |^)F (?P<source>\S+\.(?:cc|h):\d+)\] (?!.*GpuLaunchKernel)(?P<said>.*)",
+            r"(?:\d: |^: |^)F (?P<source>\S+\.(?:cc|h):\d+)\] (?!.*GpuLaunchKernel)(?P<said>.*)"
+            r"(?:\nStatus: (?P<reason>.{1,200}))?",
+            r"\*\*\* Check failure stack trace: \*\*\*",
             r"Assertion (?P<said>.{1,200}?) failed at (?P<source>\S+:\d+)",
             r"Assertion failed: (?P<said>.*) \((?P<source>\S+:\d+)\)",
             r"(?P<source>\S+:\d+):.{0,80}(?<!static) assertion failed: (?P<said>.*)",
@@ -398,8 +401,8 @@ CRASHES = (
             r"Fatal error condition occurred in (?P<source>\S+:\d+): (?!aws_thread_launch)(?P<said>.*)",
         ),
         message="{place} aborted the process over a failed check",
-        fix="It gave up on purpose, and the message names the check. If what it was given is sound, try another "
-        "version of it, and send this report to its maintainers.",
+        fix="That code gave up on purpose, and the message names the check. If the values that reach it are sound, "
+        "try another version of {owner}, and send this report to its maintainers.",
     ),
     KnownMessage(
         "the OOM killer",
@@ -572,11 +575,20 @@ CRASHES = (
     ),
     KnownMessage(
         "an MPI launcher",
+        (r"MPI_ABORT was invoked on (?P<who>rank \d+) .*\s+with errorcode 59\b", r"MPI_Abort\(\w+, 59\)"),
+        Rule.NATIVE_EXIT,
+        message="a rank called MPI_Abort with 59, which is PETSc's code for a signal that it has caught",
+        likely="Native code crashed on that rank, or it was killed.",
+        fix="Look further up for PETSc's line `Caught signal`. The next command shows the place.",
+        weight=Weight.SYMPTOM,
+    ),
+    KnownMessage(
+        "an MPI launcher",
         (r"MPI_ABORT was invoked on (?P<who>rank \d+)", r"application called MPI_Abort\(.*\) - (?P<who>process \d+)"),
         Rule.NATIVE_EXIT,
         message="a rank called MPI_Abort, which asks MPI to end the job",
-        fix="See what that rank printed last. If other ranks run on, the launcher does not fit this MPI: use one MPI "
-        "for both.",
+        fix="A library on that rank gave up. Start from its reason, which it prints just before. For an internal "
+        "error, try another version of that library, or another solver or method.",
         weight=Weight.SYMPTOM,
         follows_its_reason=True,
     ),

@@ -127,6 +127,18 @@ GPUS = (
     ),
     KnownMessage(
         "NCCL",
+        (r"collective operation timeout: WorkNCCL\(SeqNum=1, OpType=(?P<operation>\w+)",),
+        Rule.HANG,
+        Cause.TIMEOUT,
+        "NCCL's very first call, {operation}, did not finish in time",
+        "Try NCCL_P2P_DISABLE=1, and name the network interface in NCCL_SOCKET_IFNAME. NCCL_DEBUG=INFO shows what it "
+        "tries. See also what the ranks that report no timeout were doing.",
+        "The ranks cannot reach each other, or one of them is late or has died.",
+        weight=Weight.SYMPTOM,
+        parties=(r"(?P<who>Rank \d+)\] Watchdog", r"(?P<said>WorkNCCL\(.*?\)\)?)(?: ran|$)"),
+    ),
+    KnownMessage(
+        "NCCL",
         (r"collective operation timeout: WorkNCCL\((?:SeqNum=(?P<number>\d+), )?OpType=(?P<operation>\w+)",),
         Rule.HANG,
         Cause.TIMEOUT,
@@ -134,7 +146,7 @@ GPUS = (
         "Have every rank make the same collective calls, in the same order. See what the ranks that report no timeout "
         "were doing; if they were only slow, raise the timeout of init_process_group.",
         "A rank has died, is busy with work of its own such as a checkpoint, or has taken another path, as with fewer "
-        "batches. If SeqNum is 1, the ranks cannot reach each other: try NCCL_P2P_DISABLE=1.",
+        "batches.",
         weight=Weight.SYMPTOM,
         parties=(r"(?P<who>Rank \d+)\] Watchdog", r"(?P<said>WorkNCCL\(.*?\)\)?)(?: ran|$)"),
     ),
@@ -252,6 +264,15 @@ GPUS = (
         "Update NVIDIA's driver, or install a CUDA toolkit that is no later than the version in nvidia-smi. Take other "
         "toolkits off PATH and the library path.",
         weight=Weight.SYMPTOM,
+    ),
+    KnownMessage(
+        "CUDA's compiler",
+        (r"ptxas exited with non-zero error code (?:139|11|134|6)\b",),
+        Rule.CUDA_ERROR,
+        Cause.RETURNED,
+        "ptxas, CUDA's assembler, crashed as it compiled a kernel",
+        "Use another version of ptxas: upgrade nvidia-cuda-nvcc, and take other toolkits off PATH.",
+        "That release of ptxas has a fault, or does not fit the framework.",
     ),
     KnownMessage(
         "CUDA's compiler",

@@ -315,7 +315,8 @@ _OF_LIBRARIES = (
         r"err = EGL_(?:NOT_INITIALIZED|BAD_\w+)",
         message="it could not get an OpenGL context",
         likely="The display has no OpenGL, as over ssh or in a container; or the graphics driver did not load.",
-        fix="Install the driver or Mesa, and draw off the screen with EGL or OSMesa, or under xvfb-run. With conda, "
+        fix="Install the driver or Mesa, and draw off the screen with EGL or OSMesa (for MuJoCo, set MUJOCO_GL), or "
+        "under xvfb-run. With conda, "
         "an old libstdc++ can keep the driver from loading: conda install -c conda-forge libstdcxx-ng.",
     )._replace(weight=Weight.SYMPTOM, signal=""),
     _failure(
@@ -333,6 +334,14 @@ _OF_LIBRARIES = (
         message="Vulkan found no driver that fits",
         fix="Install the GPU's Vulkan driver. A container of NVIDIA's needs NVIDIA_DRIVER_CAPABILITIES=all.",
     )._replace(weight=Weight.SYMPTOM),
+    _failure(
+        "Open MPI",
+        Cause.OTHER,
+        r"component_(?:find|repository_open): unable to open (?:\S*/)?(?P<library>mca_\w+): perhaps a missing symbol",
+        message="Open MPI could not load its plugins, such as {library}",
+        likely="Python loaded libmpi with its symbols hidden, or two versions of Open MPI are mixed.",
+        fix="Import mpi4py.MPI first, or start Python with libmpi.so in LD_PRELOAD. Keep one Open MPI.",
+    ),
     _failure(
         "glibc",
         Cause.OTHER,
@@ -412,6 +421,14 @@ _OF_LIBRARIES = (
         fix="Install CUDA's compiler files (nvidia-cuda-nvcc), and set XLA_FLAGS=--xla_gpu_cuda_data_dir to the folder "
         "that has nvvm/libdevice.",
     ),
+    _failure(
+        "DGL",
+        Cause.ABI_MISMATCH,
+        r"Cannot find DGL C\+\+ \w+ library at .*?(?P<library>\w+_pytorch_[\d.]+\w+)",
+        r"Cannot load (?:Graphbolt|DGL) C\+\+ (?:sparse )?library",
+        message="dgl has no library that fits the torch that is installed",
+        fix="Install a torch that this release of dgl supports, or the dgl that is made for this torch and its CUDA.",
+    )._replace(weight=Weight.SYMPTOM),
     _failure(
         "XGBoost",
         Cause.OTHER,

@@ -257,7 +257,7 @@ _PARENTS = (
         rf"(?P<who>DataLoader worker \(pid \d+\)) is killed by signal: {_PHRASE}",
         rf"Unexpected {_PHRASE} encountered in (?P<who>worker)",
         fix="The traceback is the parent's, which only noticed. With num_workers=0 the data set's code runs in the "
-        "main process; if the crash is gone then, a library does not survive the fork, so use "
+        "main process; if the crash is gone then, a library may not survive the fork: try "
         "multiprocessing_context='spawn'.",
     ),
     _notice(
