@@ -130,6 +130,20 @@ SAYS = [
         "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=1, OpType=ALLGATHER, NumelIn=1)",
         "NCCL_P2P_DISABLE",
     ),
+    (
+        "cut: the size must be even\n\nterminate called after throwing an instance of 'CutError'\nAborted",
+        "size must be even",
+    ),
+    (
+        "Signal (11) received.\n"
+        " 0# OnSignal(int) at signal.cc:?\n"
+        " 1# 0x00007F0000001000 in /usr/lib64/libc.so.6\n"
+        " 2# cut() in /x/libcut.so\n"
+        " 3# run() in /x/libcut.so",
+        "SIGSEGV in libcut.so",
+    ),
+    ("ImportError: Pre-compiled binaries for mesher are not available.", "could not import its compiled part"),
+    ("Error: Kernel died with exit code 3221225477.", "STATUS_ACCESS_VIOLATION"),
 ]
 NEVER_SAYS = [
     ("import done\nSegmentation fault (core dumped)", "imported"),
@@ -153,6 +167,7 @@ NEVER_SAYS = [
         "A_ERROR_NO_DEVICE: no CUDA-capable device is detected",
         "does not know",
     ),
+    ("libc++abi: terminating with uncaught exception of type CutError\nzsh: abort      ipython", "CutErrorzsh"),
 ]
 
 

@@ -22,6 +22,7 @@ def add_gpu_leads(finding: Finding, error: CudaError) -> None:
     package = package_in_message(f"{error.source or ''} {error.line or ''}")
     if package and not finding.library:
         finding.details.append(Detail("met by", package))
+        finding.message = finding.message.replace("a library has", f"{package} has")
     if error.code in STICKY and error.code != ASSERTION and finding.fix:
         finding.fix += (
             f" If the kernel is not your own, check the sizes, indexes and devices of what reaches "

@@ -142,9 +142,7 @@ def _add_owner(finding: Finding, fault: Fault) -> None:
     """A log may give a library without its folder, or a function alone. Their names can still show the package."""
     extension = re.match(r"([A-Za-z]\w{4,})\.(?:cpython-|cp\d|abi3)", finding.library or "")
     namespace = re.match(r"\w+::", finding.symbol or "")
-    owner = package_in_message(f"{namespace[0] if namespace else ''} {finding.library or ''}") or (
-        extension and extension[1]
-    )
+    owner = package_in_message(finding.library or (namespace[0] if namespace else "")) or (extension and extension[1])
     if owner and not finding.package and UNKNOWN_OWNER in (finding.fix or ""):
         first = "Look for its reason in the lines before the stack." if fault.signal == "SIGABRT" else ""
         finding.fix = (

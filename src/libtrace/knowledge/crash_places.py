@@ -93,6 +93,11 @@ CRASH_PLACES = (
         "objects first.",
     ),
     CrashPlace(
+        r"^(?:CoreF\w+|Foundation|libobjc\S*|libsystem_\S+|ntdll\.dll|KERNELBASE\.dll)!",
+        "It is the system's own code, so its caller has handed it a null, freed or damaged pointer.",
+        "Look at the frames further out for that caller, and try another version of its package.",
+    ),
+    CrashPlace(
         r"^(?:(?:com\.apple\.)?(?:AppKit|QuartzCore|HIToolbox)!|libq(?:cocoa|xcb)|qwindows|(?:lib)?Qt\d?[A-Z]|libwx_"
         r"|wxmsw"
         r"|(?:lib)?(?:shiboken|pyside)|libg[td]k-|libtk\d)",

@@ -26,6 +26,7 @@ HANDLED = "During handling of the above exception"
 BEFORE_A_CRASH = 1500  # characters
 OF_THE_SAME_DEATH = ("a crash handler", "a parent process", "a shell", "gdb")
 CAUSE_WORTH = 30  # of a reading in which a crash is only the sequel of something else
+GUESS_COST = 1  # two lines that are wrongly joined often seem to hold a fact more
 _SYSTEMS = {
     Platform.WINDOWS: re.compile(r"\b[A-Za-z]:\\\w|\.(?:dll|pyd|exe)\b|WinError|\\site-packages\\|DLL load"),
     Platform.MACOS: re.compile(
@@ -73,6 +74,9 @@ def _faults(text: str, stacks: list[Stack], told: list[Mention], platform: Platf
     # A shell's words, such as Segmentation fault, are also a part of other tools' lines.
     own = [each for at, each in enumerate(told) if not any(_is_part(each, other, text) for other in told[:at])]
     of_messages = [fault for each in own if (fault := fault_told(each, text, platform))]
+    for each in own:
+        if each.row.follows_its_reason and "reason" not in each.parties and (reason := words_before(text, each.start)):
+            each.parties["reason"] = reason
     of_python = list(faulthandler.parse(text, has_crashed=any(each.signal != "SIGKILL" for each in of_messages)))
     of_report = list(apple.parse(text))
     has_crashed = any(each.signal != "SIGKILL" for each in (*of_messages, *of_python))
@@ -131,6 +135,14 @@ def _worth(log: Log) -> int:
     return worth + CAUSE_WORTH * has_note_and_crash  # a warning that has swallowed the crash's line is worth less
 
 
+def _best_reading(text: str) -> Log:
+    costs: dict[str, int] = {}
+    for reading in readings(text):
+        costs.setdefault(reading.text, GUESS_COST * reading.is_guess)
+    logs = ((_parsed(each), cost) for each, cost in costs.items())
+    return max(logs, key=lambda pair: _worth(pair[0]) - pair[1])[0]
+
+
 def _count_left_out(log: Log, text: str, part: str) -> None:
     errors = [each for each in log.observations if isinstance(each, CudaError)]
     for error in errors:
@@ -184,11 +196,11 @@ def read_log(content: bytes) -> Log:
     part = excerpt(text)
     if part is not text and (report := next(apple.parse(text), None)):  # which cannot be cut
         return Log([str(report.format)], [report], [])
-    log = max(map(_parsed, dict.fromkeys(readings(part))), key=_worth)
+    log = _best_reading(part)
     if not any(each.is_serious for each in log.observations):
-        log = _with_last_resort(log, next(readings(part, keeps_levels=True)))
+        log = _with_last_resort(log, next(readings(part, keeps_levels=True)).text)
     else:
-        log = _with_what_came_before(log, next(readings(part)))
+        log = _with_what_came_before(log, next(readings(part)).text)
     if part is not text:
         _count_left_out(log, text, part)
     return log._replace(tells_of_core="(core dumped)" in " ".join(part.split()), two_pythons=two_pythons(part))

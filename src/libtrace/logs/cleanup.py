@@ -5,6 +5,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import charset_normalizer
 
@@ -50,9 +51,14 @@ _START = re.compile(
     r'(?:\* )?(?:frame|thread) #\d|#\d+\s|=====|\[bt\]|(?:Binary f|F)ile "|Traceback|Thread |Program |Current thread'
     r"|\(\w+db\)|\w+(?:Error|Exception):|[A-Z][A-Z_]{5,}:|[\w.]+!\S|<Unloaded_|(?:\w\w )?[0-9a-f`]{16,17} [0-9a-f]{8}"
     r"|\d+\s+\S+\s+0x|\S+\.cuh?:\d+:|Fatal |Stack |Extension modules|\[\d+\] Failed to|In \[\d+\]: "
-    r"|\*\*\* |0x[0-9a-f]{12,16} in |Aborted|Abort trap|Segmentation fault"
+    r"|\*\*\* |0x[0-9a-f]{12,16} in |zsh: |Intel MKL |terminate called |Aborted|Abort trap|Segmentation fault"
 )
 _MAY_BE_HARMLESS = re.compile(r"shared object|undefined symbol|not found|not loaded|DLL load|(?i:cuda)")
+
+
+class Reading(NamedTuple):
+    text: str
+    is_guess: bool  # it joins lines that show no sign of having been one
 
 
 def decode(content: bytes) -> str:
@@ -140,13 +146,18 @@ def unfolded(text: str) -> str:
     return "".join(line + end for line, end in zip(lines, ends, strict=True))
 
 
-def readings(text: str, *, keeps_levels: bool = False) -> Iterator[str]:
+def _stripped(text: str) -> str:
+    return "\n".join(line.strip()[:LONGEST_LINE] for line in text.split("\n"))
+
+
+def readings(text: str, *, keeps_levels: bool = False) -> Iterator[Reading]:
     """Each way in which it may be meant, the likeliest first. Every line is stripped."""
     text = _SPACED.sub(lambda found: found[0][::2], text)
     text = _ENDLESS_NUMBER.sub(r"\1", _LINK.sub(r"\1", _BOLD.sub("", _COLOUR.sub("", text))))
     text = _PROMPT.sub("In [0]: ", _AS_CODE.sub(r"\2", _FENCE.sub("\n", _ESCAPED_STAR.sub("*", text))))
     text = re.sub(r"(?m)^(?=Python error: (?:Segm|Abort|Bus|Illegal|Float))", "Fatal ", text)  # the paste began late
     text = re.sub(r"(?<=Symbol not found:) *\n+(?=_\w+$)", " ", text, flags=re.MULTILINE)
+    text = re.sub(r"(?<=\w:) *\n *(?=undefined symbol: |cannot open shared object)", " ", text)
     if len(lines := text.split("\n")) > 3 and all(re.match(r"\d+\.\d\d+(?: |$)|$", line) for line in lines[1:-1]):
         text = re.sub(r"(?m)^\d+\.\d+ ?", "", text)  # the seconds of a step, from Docker's builder
     unescaped = "\n".join(map(_unescaped, text.splitlines()))
@@ -157,5 +168,7 @@ def readings(text: str, *, keeps_levels: bool = False) -> Iterator[str]:
         uncut = [*("\n".join(_without_prefixes(whole)) for whole in _uncut(bare.splitlines())), *_uncut(lines)]
         plain = "\n".join(lines)
         divided = [_JOINED.sub("\n", plain)] if each == unescaped else []
-        for reading in (*uncut, plain, *divided, _unwrapped(lines, ""), _unwrapped(lines, " ")):
-            yield "\n".join(line.strip()[:LONGEST_LINE] for line in reading.split("\n"))
+        for reading in (*uncut, plain, *divided, unfolded(plain)):
+            yield Reading(_stripped(reading), is_guess=False)
+        for joint in ("", " "):
+            yield Reading(_stripped(_unwrapped(lines, joint)), is_guess=True)

@@ -102,6 +102,7 @@ def _absorb(fault: Fault, other: Fault) -> None:
     for field in dataclasses.fields(fault):
         if getattr(fault, field.name) in (None, "", []) and field.name != "told":
             setattr(fault, field.name, getattr(other, field.name))
+    fault.platform = Platform.WINDOWS if fault.code else fault.platform
     fault.is_unmapped |= other.is_unmapped
     fault.is_in_forked_child |= other.is_in_forked_child
     fault.is_in_import |= other.is_in_import

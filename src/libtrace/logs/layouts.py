@@ -176,6 +176,12 @@ LAYOUTS = (
         rf"\[\d+\] ?PETSC ERROR: #{_NUMBER} (?P<symbol>\w+)\(\)(?: at (?P<source>\S+:\d+)| line \d+ in .*)?$",
     ),
     _layout(
+        LogFormat.BACKTRACE,
+        rf"{_NUMBER}# (?:{_ADDRESS}|(?P<symbol>.+?)) "
+        r"(?:in (?P<module>\S+)|at (?:(?P<source>\S+:\d+)|\S+:\?))$",  # of Boost
+        starts_in_handler=True,
+    ),
+    _layout(
         LogFormat.VALGRIND,
         rf"(?:(?P<first>at)|by) {_ADDRESS}: (?P<symbol>.+?)(?: \((?:in (?P<module>\S+)|(?P<source>\S+:\d+))\))?$",
     ),

@@ -158,9 +158,7 @@ def _fix_without_owner(name: str, fatal: Crash) -> str:
         if fatal.fault.message:
             return f"{name} gave up on purpose. The message above says why. {UNKNOWN_OWNER}"
         return f"Look for its reason in the lines before the stack, such as a failed check. {UNKNOWN_OWNER}"
-    return (
-        f"{UNKNOWN_OWNER} Check the values that reach {name}; if they are sound, try another version of that package."
-    )
+    return f"{UNKNOWN_OWNER} Check the values that reach that code; if they are sound, try another version of it."
 
 
 def crash_fix(run: Run, fatal: Crash) -> str:

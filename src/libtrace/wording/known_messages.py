@@ -37,7 +37,7 @@ def details_of(told: Iterable["Mention"]) -> list[Detail]:
     for mention in told:
         parties = mention.parties | parties
     return [
-        Detail(label, re.sub(r"^rank\s*:", "rank", parties[name]))
+        Detail(label, " ".join(re.sub(r"^rank\s*:", "rank", parties[name]).split()))
         for name, label in LABELS.items()
         if name in parties and (name != "reason" or parties[name] not in parties.get("said", ""))
     ]

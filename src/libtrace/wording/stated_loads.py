@@ -91,7 +91,7 @@ class _Words(NamedTuple):
 
 def _own_stem(symbol: str, path: str) -> str | None:
     """Its namespace or prefix, if that is in the name of the library, or of its package's folder."""
-    stem = re.match(r"(?:\w+ )?_*([A-Za-z]{4,})(?:::|_)", symbol)
+    stem = re.match(r"(?:\w+ )?_*([A-Za-z]{4,}\d*)(?:::|_)", symbol)
     return stem[1] if stem and stem[1].lower() in path.rpartition("-packages/")[2].lower() else None
 
 
@@ -285,7 +285,7 @@ class StatedLoad:
     def _lacking_symbol(self, symbol: str, cause: Cause) -> _Words:
         self.symbol, owner, user = symbol, owner_of_symbol(symbol), self._user
         words = f"is there, but it needs {brief(symbol)}, which none of its libraries has"
-        likely, fix = "", f"{undefined_symbol_fix(symbol, user)} Another release of it may be linked rightly."
+        likely, fix = "", f"{undefined_symbol_fix(symbol, user)} If that fails too, try another release of it."
         if owner:
             self.details.append(Detail("whose", f"that symbol belongs to {owner}"))
         if owner in FRAMEWORKS and FRAMEWORKS[owner] != user:

@@ -165,6 +165,7 @@ CRASHES = (
         "sound, "
         "try another version of {owner}, and send this report to its maintainers.",
         diagnosis=Diagnosis.UNCAUGHT_EXCEPTION,
+        follows_its_reason=True,
     ),
     KnownMessage(
         "the C++ runtime",
@@ -625,8 +626,7 @@ CRASHES = (
         likely="It crashed in native code, or was killed for its memory. If it printed an error of its own, that is "
         "the cause.",
         fix="Run %load_ext libtrace in the first cell, and %libtrace after the restart; or run the same code as a "
-        "script, "
-        "as the next command does.",
+        "script, under the next command.",
         weight=Weight.SYMPTOM,
         signal="",
     ),

@@ -559,8 +559,9 @@ _OF_LIBRARIES = (
         "MKL could not load {library}, and ended the process",
         "Install one whole version of MKL: conda install --force-reinstall mkl, in an activated environment. Take "
         "other copies off the library path. A frozen program must bundle all of MKL's libraries.",
-        "Its libraries are of mixed versions, or some are missing. If one lacks a symbol, an extension is linked to "
-        "MKL's parts, which then cannot see each other: link it to libmkl_rt alone, or put that in LD_PRELOAD.",
+        "Its libraries are of mixed versions, or some are missing. If on Linux one lacks a symbol, an extension is "
+        "linked to MKL's parts, which then cannot see each other: link it to libmkl_rt alone, or put that in "
+        "LD_PRELOAD.",
         parties=(r"(?:(?i:Intel (?:one)?MKL ERROR):|failed with error :) (?P<reason>.*)",),
     ),
     _failure(

@@ -150,7 +150,7 @@ THREADS = (
         "BLAS",
         (
             r"On entry to (?!\w+_EX|cu)(?P<symbol>\w+),? +parameter number +(?P<number>\d+) had an illegal value",
-            r"Parameter (?P<number>\w+) passed to (?P<symbol>cblas_\w+) was",
+            r"Parameter (?:number )?(?P<number>\w+) passed to (?P<symbol>cblas_\w+) (?:was|had)",
             r"Parameter (?P<number>\d+) was incorrect on entry to (?P<symbol>\w+)",
         ),
         Rule.BLAS_CRASH,

@@ -15,7 +15,8 @@ _OF_A_LIBRARY = (
     r"|\bdlls?\b|\bdl(?:open|error)|loadlibrary|\blib(?!rar|er|rosa)[a-z]\w+\b(?![/\\]))"
 )
 _EXTENSION = (
-    r"(?:C|C\+\+|CUDA|Cython|Rust|[Nn]ative|[Cc]ompiled|[Bb]inary)[ -](?:extension|module|op|binding|component)s?\b"
+    r"(?:C|C\+\+|CUDA|Cython|Rust|[Nn]ative|[Cc]ompiled|[Bb]inary)[ -]"
+    r"(?:extension|module|op|binding|component|binarie)s?\b"
 )
 # As the compiled parts of packages are usually named.
 _COMPILED_NAME = (
@@ -259,6 +260,6 @@ OF_LOADS = (
         "library path before Python starts. The next command shows which files were tried, and why each failed.",
         needs=rf"^(?!.*no version information).*(?:{RAISED}|^Error ).*"
         r"(?i:(?:fail\w* to|unable to|not|n't|error) (?:be )?(?:load|find|found|locat|import|open)"
-        r"|(?:load\w*|dlopen) (?:failed|error)|is missing|not installed)|ImportError: .*\.(?:so|dll|dylib|pyd)\b(?!\))",
+        r"|(?:load\w*|dlopen) (?:fail|error)|is missing|not installed)|ImportError: .*\.(?:so|dll|dylib|pyd)\b(?!\))",
     ),
 )

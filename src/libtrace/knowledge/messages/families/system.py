@@ -67,10 +67,13 @@ OF_THE_SYSTEM = (
     ),
     KnownMessage(
         "PyOpenGL",
-        (r"OpenGL\.error\.GLError: ", r"GL_(?:INVALID_\w+|OUT_OF_MEMORY)\b"),
+        (
+            r"OpenGL\.error\.GLError: (?:GLError\((?s:\s*(?P<reason>err = .{1,300}?)\s*\)$))?",
+            r"GL_(?:INVALID_\w+|OUT_OF_MEMORY)\b",
+        ),
         message="OpenGL refused a call, and Python raised that as an exception",
-        likely="No context is current, or it is of another kind or version than the program expects, such as OpenGL "
-        "ES.",
+        likely="The context is of another kind or version than the program expects, such as OpenGL ES; or none is "
+        "current.",
         fix="See what glxinfo offers. Update the graphics driver, or choose the platform: PYOPENGL_PLATFORM=glx, egl "
         "or "
         "osmesa, and for Qt QT_QPA_PLATFORM=xcb.",
