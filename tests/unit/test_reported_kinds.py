@@ -144,6 +144,19 @@ SAYS = [
     ),
     ("ImportError: Pre-compiled binaries for mesher are not available.", "could not import its compiled part"),
     ("Error: Kernel died with exit code 3221225477.", "STATUS_ACCESS_VIOLATION"),
+    ("Chain [1] error: terminated by signal 3221225657", "error[load-failure]"),
+    (
+        "ImportError: /e/lib/python3.9/site-packages/mesher/../../../libcut.so.4: undefined symbol: cells_count",
+        "Upgrade libcut.so.4 and what it uses",
+    ),
+    ("*** The MPI_Comm_size() function was called before MPI_INIT was invoked.", "Import mpi4py.MPI before"),
+    ("Exit Code: -1073740791\nucrtbase.dll (code 0xe06d7363)", "nothing caught one"),
+    ("Exception: init failed. error code: CUT_ERR_DEVICE_BUSY", "failed (CUT_ERR_DEVICE_BUSY)"),
+    ("RuntimeError: Failed to find C compiler. Please specify via CC", "compiles code as it runs"),
+    ("AttributeError: module 'lib' has no attribute 'X509_CUT'", "do not belong together"),
+    ("ValueError: Failed to create llama_context", "smaller context"),
+    ("RuntimeError: call aclnnCut failed, detail: none", "runtime of an accelerator"),
+    ("tcmalloc: large alloc 2147483648 bytes == 0x10 @ 0x20", "only a notice"),
 ]
 NEVER_SAYS = [
     ("import done\nSegmentation fault (core dumped)", "imported"),

@@ -5,7 +5,7 @@ import re
 from libtrace.explanation import known
 from libtrace.explanation.advice import next_command
 from libtrace.explanation.gpu_leads import add_gpu_leads
-from libtrace.explanation.leads import add_copies_lead, add_leads, add_pythons_side
+from libtrace.explanation.leads import add_copies_lead, add_exceptions_lead, add_leads, add_pythons_side
 from libtrace.findings import SEVERITIES, Detail, Explained, Finding, Report
 from libtrace.knowledge.demangling import demangle
 from libtrace.logs import Log, read_log
@@ -14,7 +14,7 @@ from libtrace.logs.replay import replay
 from libtrace.model import Moment, Run
 from libtrace.rules import verdicts
 from libtrace.rules.verdict import most_specific, plain
-from libtrace.vocabulary.verdicts import Rule
+from libtrace.vocabulary.verdicts import Diagnosis, Rule
 from libtrace.wording.known_messages import details_of
 from libtrace.wording.logs import whereabouts
 
@@ -43,6 +43,8 @@ def _of_fault(run: Run, moment: Moment, fault: Fault) -> Finding | None:
         add_pythons_side(finding, fault)
     if finding.rule == Rule.CRASH and mention:
         known.add_message(finding, fault, mention)
+    if finding.diagnosis == Diagnosis.UNCAUGHT_EXCEPTION and not mention:
+        add_exceptions_lead(finding, fault)
     add_copies_lead(finding, fault)
     blamed = (each.source for each in fault.native if each.symbol and demangle(each.symbol) == finding.symbol)
     finding.details += [Detail("at", source) for source in [next(blamed, None)] if source]

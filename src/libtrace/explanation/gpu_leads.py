@@ -15,7 +15,7 @@ def _caller_of_framework(error: CudaError) -> PythonFrame | None:
 
 
 def add_gpu_leads(finding: Finding, error: CudaError) -> None:
-    if error.line and not error.report:
+    if error.line and not error.report and not error.line.startswith("#"):
         finding.details.insert(0, Detail("message", quoted(error.line.lstrip(": "))))
     if caller := _caller_of_framework(error):
         finding.details.append(Detail("called at", f"{caller.path}:{caller.line} in {caller.function}"))
@@ -23,7 +23,10 @@ def add_gpu_leads(finding: Finding, error: CudaError) -> None:
     if package and not finding.library:
         finding.details.append(Detail("met by", package))
         finding.message = finding.message.replace("a library has", f"{package} has")
-    if error.code in STICKY and error.code != ASSERTION and finding.fix:
+    if error.code == ASSERTION and not error.report:
+        finding.likely.append("Most often an index or a label is out of range, as in an embedding or a loss.")
+        finding.fix = f"{finding.fix} If it needs the GPU, CUDA_LAUNCH_BLOCKING=1 stops it at that line."
+    elif error.code in STICKY and error.code != ASSERTION and finding.fix:
         finding.fix += (
             f" If the kernel is not your own, check the sizes, indexes and devices of what reaches "
             f"{package or 'its package'}; then try another version of that, and send this report to its maintainers."

@@ -76,6 +76,17 @@ def add_pythons_side(finding: Finding, fault: Fault) -> None:
         finding.details += [_called_at(frame) for frame in fault.python[:1]]
 
 
+def add_exceptions_lead(finding: Finding, fault: Fault) -> None:
+    """For a C++ exception whose message the log lacks."""
+    owner = finding.package or package_in_message(finding.library or "") or "its package"
+    if any("MTL::CommandBuffer" in (frame.symbol or "") for frame in fault.native[:12]):
+        finding.likely.append("A command failed on Apple's GPU, which ran out of memory or of time.")
+    finding.fix = (
+        "Its message is not in this text; run from a terminal, the program may print it. Check the values and files "
+        f"that reach that code. If they are sound, try another version of {owner}."
+    )
+
+
 def _called_at(frame: PythonFrame) -> Detail:
     return Detail("called at", f"{frame.path}:{frame.line} in {frame.function}")
 
@@ -91,10 +102,12 @@ def _add_signals_lead(finding: Finding, fault: Fault) -> None:
         _add_guess(finding, likely, f"Fetch or install again what it was reading. {fixes.MORE_SHARED_MEMORY}")
     elif finding.signal == "SIGBUS" and fault.platform == Platform.MACOS and not fault.native:
         finding.likely.append("On macOS this is mostly a bad pointer or a thread's full stack, as SIGSEGV is.")
-    elif fault.code == FAST_FAIL and not fault.native:
+    elif fault.code == FAST_FAIL and not fault.native and fault.tells_of_cpp_exception:
         finding.likely.append(
-            "A check failed, a library such as cuDNN did not load, or a slot of PyQt's raised an exception."
+            "The log also has the code of a C++ exception, so nothing caught one, and abort followed."
         )
+    elif fault.code == FAST_FAIL and not fault.native:
+        finding.likely.append("A check failed, nothing caught an exception, or a library such as cuDNN did not load.")
         finding.fix = f"Run it from a terminal, where it may print why. {finding.fix}"
 
 

@@ -109,7 +109,7 @@ ERRORS = {
         "InvalidPtx|INVALID_PTX",
         "PTX JIT compilation failed",
         "the driver could not compile PTX",
-        "Build the library for this GPU.",
+        "The code was made for another GPU or a later CUDA. Update the driver, or install a build for this GPU.",
     ),
     222: ErrorKind(
         "UnsupportedPtxVersion|UNSUPPORTED_PTX_VERSION",

@@ -58,7 +58,7 @@ _BY_SYMBOL = (
         "python",
     ),
     (
-        r"(?:__GI_|__libc_|__pthread_|pthread_|_int_|__mem|__str)|(?:raise|gsignal|abort|c?free|malloc|fork|strlen"
+        r"(?:__GI_|__libc_|__pthread_|pthread_|_int_|__mem|__str|__assert_)|(?:raise|gsignal|abort|c?free|malloc|fork|strlen"
         r"|__kernel_vsyscall|start_thread|clone3?)$",
         "libc.so.6",
     ),

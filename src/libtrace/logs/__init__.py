@@ -27,6 +27,7 @@ BEFORE_A_CRASH = 1500  # characters
 OF_THE_SAME_DEATH = ("a crash handler", "a parent process", "a shell", "gdb")
 CAUSE_WORTH = 30  # of a reading in which a crash is only the sequel of something else
 GUESS_COST = 1  # two lines that are wrongly joined often seem to hold a fact more
+_LEADS_TO_A_CRASH = re.compile(rf"{EXCEPTION.pattern}|\[\S+ @ |HDF5-DIAG")  # the last two: of a damaged input
 _SYSTEMS = {
     Platform.WINDOWS: re.compile(r"\b[A-Za-z]:\\\w|\.(?:dll|pyd|exe)\b|WinError|\\site-packages\\|DLL load"),
     Platform.MACOS: re.compile(
@@ -181,7 +182,7 @@ def _with_what_came_before(log: Log, text: str) -> Log:
     message = last_resort(text[: text.rfind("\n", 0, start) + 1][-BEFORE_A_CRASH:])
     has_own_reason = fault.native or fault.telling_message
     if message is None or (
-        has_own_reason and not (message.is_serious and EXCEPTION.match(line_at(text, message.position)))
+        has_own_reason and not (message.is_serious and _LEADS_TO_A_CRASH.match(line_at(text, message.position)))
     ):
         return log
     if message.told[0].row.source in OF_THE_SAME_DEATH:

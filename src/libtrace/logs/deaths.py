@@ -57,6 +57,8 @@ def fault_told(mention: Mention, text: str, platform: Platform) -> Fault | None:
     words = parties.get("signal", "")
     if code := CODES_BY_WORDS.get(words) or CODES_BY_WORDS.get(words.lower()) or number(parties.get("code")):
         fault.code = code
+    elif "shifted" in parties:  # cmdstanpy takes a Windows status for a shell's
+        _set_status(fault, str(int(parties["shifted"]) + SHELL_BASE))
     elif "status" in parties:
         _set_status(fault, parties["status"])
     else:
@@ -64,6 +66,7 @@ def fault_told(mention: Mention, text: str, platform: Platform) -> Fault | None:
     if (words or "status" in parties) and not (fault.code or fault.signal in DEADLY):
         return None
     _set_access(fault, parties)
+    fault.tells_of_cpp_exception = "e06d7363" in text[mention.start : mention.end + 500].lower()
     fault.native = [_frame(parties)] if "library" in parties else []
     if fault.access == Access.EXECUTE and "flags" in parties and not fault.is_unmapped:
         fault.likely.append("It jumped into data, through a damaged pointer or to code that has been freed.")

@@ -80,6 +80,7 @@ class Fault(Observation):
     extensions: list[str] = field(default_factory=list)  # their packages, if there are only a few
     is_in_import: bool = False
     is_in_collector: bool = False
+    tells_of_cpp_exception: bool = False  # by Windows' code for one, beside the status
     imported: str | None = None  # by the command or the statement just before it
     during: str | None = None  # the test or the statement that was running
 

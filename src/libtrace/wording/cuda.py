@@ -45,7 +45,11 @@ def _caller(run: Run, failure: CudaFailure) -> Location | None:
 def _code_words(run: Run, place: Location) -> str:
     """A function that launches a kernel may have a page of template arguments."""
     name = run.symbol_name(place)
-    return f"{plain_function(name)} in {place.library.name}" if name and place.library else describe.code(run, place)
+    return (
+        f"{plain_function(name)} in {place.library.name}"
+        if name and place.library and place.library.is_named
+        else describe.code(run, place)
+    )
 
 
 def _add_suspects(finding: Finding, facts: CudaFacts, run: Run, process: Process, failure: CudaFailure) -> None:

@@ -36,6 +36,8 @@ def details_of(told: Iterable["Mention"]) -> list[Detail]:
     parties: dict[str, str] = {}
     for mention in told:
         parties = mention.parties | parties
+    if "reason" in parties and (start := parties.get("said", "").find(parties["reason"][:40])) > 0:
+        parties["said"] = parties["said"][:start] if len(parties["reason"]) > 100 else parties["said"]
     return [
         Detail(label, " ".join(re.sub(r"^rank\s*:", "rank", parties[name]).split()))
         for name, label in LABELS.items()

@@ -9,6 +9,7 @@ from libtrace.knowledge.cuda import is_cuda_library
 from libtrace.knowledge.demangling import plain_function
 from libtrace.knowledge.extensions import is_extension
 from libtrace.model import Lifetime, Location, Moment, Run
+from libtrace.model.diagnoses import is_of_a_runtime
 
 UNRELIABLE_SHOWN, LONGEST_UNRELIABLE = 3, 60
 _INSTALLED = regex(r"-packages[/\\]|^/usr/lib|^/System/")
@@ -37,7 +38,7 @@ def _is_users(library: Lifetime | None) -> bool:
 
 
 def _innermost_library(moment: Moment) -> Lifetime | None:
-    return next((each.library for each in moment.native if not each.is_system), None)
+    return next((each.library for each in moment.native if not (each.is_system or is_of_a_runtime(each))), None)
 
 
 def users_frame(run: Run, moment: Moment) -> Location | None:

@@ -95,6 +95,10 @@ def _own_stem(symbol: str, path: str) -> str | None:
     return stem[1] if stem and stem[1].lower() in path.rpartition("-packages/")[2].lower() else None
 
 
+def _is_outside_packages(path: str) -> bool:
+    return bool(path) and ("-packages/" not in path or "/../../" in path)
+
+
 class StatedLoad:
     """It has the public attributes of an `Explanation`."""
 
@@ -224,7 +228,9 @@ class StatedLoad:
             likely = f"It was built for another version or build of {framework}, which has this library."
             fix = f"Import {framework} first. If that does not help, get a build of {self._user} that is made for it."
         elif is_cuda_library(missing) and not missing.startswith(DRIVER_LIBRARIES):
-            likely = "It was built for another version of CUDA or cuDNN than the one that is installed."
+            likely = (
+                "It is one of NVIDIA's libraries: not installed, not on the library path, or here in another version."
+            )
             fix = f"Install a build of {self._user} for the version here; or install {missing}, and put its folder on "
             fix += "LD_LIBRARY_PATH before Python starts."
         elif missing.startswith(("libc.musl", "ld-musl")):
@@ -317,15 +323,12 @@ class StatedLoad:
                 f"Upgrade the {stem} library, if that is installed apart. Otherwise remove every copy and build folder "
             )
             fix += f"of {user}, and install it again."
-        elif (
-            not owner
-            and not is_extension(self.library or "")
-            and "-packages/" not in (self._failed.name or "-packages/")
-        ):
-            likely = f"{self.library} and a library that it uses are of different versions or sources."
-            fix = (
-                f"Install {self.library} and what it uses from one source, and take other copies off the library path."
+        elif not (owner or is_extension(self.library or "")) and _is_outside_packages(self._failed.name or ""):
+            likely = (
+                f"{self.library} and the library that should have that symbol are of different versions or sources."
             )
+            fix = f"Upgrade {self.library} and what it uses together, from one source, such as one channel of conda. "
+            fix += "Take other copies off the library path."
         expected, needer = (each.search(self._failed.message) for each in (_EXPECTED_IN, _REFERENCED_FROM))
         if needer and (name := file_name(needer[1])) != self.library:
             words = f"is there, but {name}, which it uses, needs {brief(symbol)} and does not find it"

@@ -115,6 +115,7 @@ CRASHES = (
         (
             r"NSWindow (?:drag regions )?should only be \w+ on the [Mm]ain",
             r"Tcl_AsyncDelete: async handler deleted by the wrong thread",
+            r"RuntimeError: main thread is not in main loop",
             r"multi-threaded client and XInitThreads has not been called",
         ),
         message="a window was used from another thread than the main one",
@@ -137,11 +138,22 @@ CRASHES = (
         signal="",
     ),
     KnownMessage(
+        "Metal",
+        (r"uncaught exception 'NSRangeException', reason:\s+'?(?P<said>.*empty array)",),
+        message="nothing caught NSRangeException, over an empty array",
+        likely="It is Metal's list of GPUs: the process sees none, as in a sandbox, a virtual machine or a session "
+        "with no login.",
+        fix="Run it from an ordinary terminal, outside any sandbox; or use the CPU.",
+        diagnosis=Diagnosis.UNCAUGHT_EXCEPTION,
+        needs=r"(?i)metal|mlx",
+        platform=Platform.MACOS,
+    ),
+    KnownMessage(
         "Objective-C",
         (r"Terminating app due to uncaught exception '(?!OC_Python)(?P<type>\w+)', reason:\s+'?(?P<said>.*?)'?$",),
         message="nothing caught {type}, an exception of one of Apple's frameworks",
         fix="Start from its reason. If that names a window or an application, use one toolkit for windows, from the "
-        "main thread, in a build for this macOS. An empty array under Metal means that the process sees no GPU.",
+        "main thread, in a build for this macOS.",
         diagnosis=Diagnosis.UNCAUGHT_EXCEPTION,
         platform=Platform.MACOS,
     ),
@@ -317,7 +329,7 @@ CRASHES = (
     ),
     KnownMessage(
         "GLib",
-        (r"\): (?P<part>[\w-]+)-ERROR \*\*: (?:[\d:.]{12}: )?(?P<said>.+)",),
+        (r"(?:\): |^)(?P<part>[\w-]+)-ERROR \*\*: (?:[\d:.]{12}: )?(?P<said>.+)",),
         message="{part} ended the process over an error that it takes for fatal",
         fix="Start from its message. Keep all windows on the main thread, and load GTK and GLib from one source.",
         parties=(r"The error was '(?P<reason>.*)'",),
@@ -382,6 +394,7 @@ CRASHES = (
             r"GGML_ASSERT: (?P<source>\S+:\d+): (?P<said>.*)",
             r"\[(?P<source>\S+ : \d+)\] RAW: Check (?P<said>.* failed.*)",
             r"LLVM ERROR: (?P<said>.+)",
+            r'__assert_fail \(assertion=\w+ "(?P<said>.*?)",\s+file=\w+ "(?P<source>[^"\n]+)"',
             r"(?P<package>[A-Z]\w+) assertion (?P<said>'.*?' failed)(?:.* at (?P<source>\S+:\d+))?(?:.*details: "
             r"(?P<reason>.*))?",
             r"(?P<source>\S+:\d+)\]\s+(?:assertion|ASSERTION) (?:failed|FAILED): (?P<said>.*)",
@@ -412,6 +425,7 @@ CRASHES = (
             r"Detected \d+ oom[-_]kill event",
             r"(?:Reason\"?:\s+\"?|\d\s+)OOMKilled\b",
             r"(?:Job|Step) \S+ exceeded (?:\w+ )?memory limit",
+            r"Container killed by YARN for exceeding (?:\w+ )?memory limits",
         ),
         Rule.KILLED,
         Cause.OUT_OF_MEMORY,
@@ -542,8 +556,21 @@ CRASHES = (
     KnownMessage(
         "MPI",
         (
+            r"The (?P<symbol>MPI_\w+)\(\) function was called (?:before|after) MPI_",
+            r"Attempting to use an MPI routine (?:\(\w+\) )?(?:before|after) (?:initial|final)",
+        ),
+        Rule.NATIVE_EXIT,
+        message="MPI was called before its start or after its end, and ended the job",
+        likely="If the program does start MPI, two MPI libraries are loaded, and it has started the other.",
+        fix="Import mpi4py.MPI before the libraries that use MPI, and release their objects before MPI_Finalize. Build "
+        "them all with one MPI.",
+    ),
+    KnownMessage(
+        "MPI",
+        (
             r"An error occurred in (?P<symbol>MPI_Init\w*)",
             r"Fatal error in (?P<symbol>(?:internal_|P?MPI_)Init\w*): .*",
+            r"It looks like (?:MPI_INIT|orte_init|opal_init) failed for some",
         ),
         Rule.NATIVE_EXIT,
         message="MPI could not start, and ended the job",

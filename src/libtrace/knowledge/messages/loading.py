@@ -122,6 +122,14 @@ _OF_EXTENSIONS = (
         fix="Install or build it with this Python. If its folder comes from PYTHONPATH, remove it there.",
     ),
     _failure(
+        "Cython",
+        Cause.IMPORT_FAILED,
+        r"type object '(?P<package>\w+)\.[\w.]+' has no attribute '__(?:reduce|setstate)_cython__'",
+        message="a compiled module of {package} could not start",
+        likely="It is being imported a second time, as after a failed import; or it was built for another NumPy.",
+        fix="Start Python anew, and read the first error. Then upgrade {name} and numpy together.",
+    ),
+    _failure(
         "an extension module",
         Cause.IMPORT_FAILED,
         r"does not define (?:module export|init) function \((?P<symbol>\w+)\)",
@@ -310,6 +318,7 @@ _OF_LIBRARIES = (
         r"(?:[Ff]ailed to|Could not|Cannot|Unable to) initialize (?:an? |the |headless )?(?:OpenGL|GLX|EGL)\b.*",
         r"GLX: (?:Failed to create context|No GLXFBConfigs returned)",
         r"gladLoadGL error",
+        r"Failed to (?:initialize GLEW|create window)\b",
         r"QOpenGL\w+: Failed to (?:create|make) context",
         r"GLEW (?:initi?alization error|could not be initialized)",
         r"err = EGL_(?:NOT_INITIALIZED|BAD_\w+)",
@@ -442,7 +451,7 @@ _OF_LIBRARIES = (
         Cause.OTHER,
         r"Could not load .{0,200}?libtorchcodec",
         message="torchcodec could not load its library",
-        likely="FFmpeg's shared libraries are missing or of a version that it lacks, or it is made for another torch.",
+        likely="FFmpeg's shared libraries are missing or too new for it, or it is made for another torch.",
         fix="Install FFmpeg with its shared libraries, as conda-forge's has, and the torchcodec for this torch.",
     )._replace(weight=Weight.SYMPTOM),
     _failure(

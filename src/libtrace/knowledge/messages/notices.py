@@ -288,6 +288,7 @@ _PARENTS = (
         rf"\(by signal {_NUMBER}\)",
         rf"Received signal {_NAME}$",
         rf"Negsignal\.{_NAME}",
+        r"terminated by signal (?P<shifted>32212\d{5})\b",
         rf"[Uu]nable to start (?:the application )?correctly{_STATUS}",
         r"echo \$\?\n(?P<status>13\d)$",
         rf"\) was sent {_NAME}",
@@ -313,7 +314,7 @@ _PARENTS = (
     _notice(
         "an exit status",
         r"(?=(?P<status>-\d{10}))-107374\d{4}\b(?!\.\d)",
-        r"(?=(?P<status>\d{10}))(?<![\w.])322122\d{4}\b(?!\.\d)",
+        r"(?=(?P<status>\d{10}))(?<![\w.])(?<!signal )322122\d{4}\b(?!\.\d)",
         r"\A(?=(?P<status>\w+))0xC0000\w{3}\s*\Z",
         r"(?i:crash\w*|error|exception|status|code|fail\w*)\b.{0,30}?(?=(?P<status>\w+))0x[cC]0000\w{3}\b",
         r"\A(?=(?P<status>\d+))13\d\s*\Z",

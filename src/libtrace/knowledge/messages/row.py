@@ -29,8 +29,8 @@ class KnownMessage(NamedTuple):
     {owner}, which is that for advice; and {place}, where a crash was.
 
     These groups become details: who, program, reason, function, source, freed and said (by default, the line).
-    These describe a crash: signal (a name, a phrase or a number), status, code, address, access, unmapped, library,
-    path, offset and thread; and the kernel's ip and flags.
+    These describe a crash: signal (a name, a phrase or a number), status, shifted, code, address, access, unmapped,
+    library, path, offset and thread; and the kernel's ip and flags.
 
     A row of the rule `crash` may leave its message or its fix empty, and then has that rule's.
     """

@@ -110,6 +110,7 @@ OF_LOADS = (
         r"implementation for device (?P<feature>[a-z]+)\S* not found",
         r"No (?P<feature>CUDA|GPU) extension has been built",
         r"doesn't have (?P<feature>\w+) built in",
+        r"(?:de|en)coder (?P<feature>\w+) not available",
         r"Compile with USE_(?P<feature>\w+)=1",
         r"Device API (?P<feature>cuda|gpu) is not enabled",
         r"module 'faiss' has no attribute 'Standard(?P<feature>Gpu)Resources'",
@@ -201,6 +202,7 @@ OF_LOADS = (
     failed_load(
         Cause.WRONG_ARCHITECTURE,
         r"\[Errno (?:8|86)\] (?:Exec format error|Bad CPU type)",
+        r"^exec \S+: exec format error",
         message="the program started another, which this system cannot run",
         likely="That file is built for another processor or system, or is a script with no #! line.",
         fix="See what `file` says of it, and install the build for this machine.",
@@ -221,6 +223,13 @@ OF_LOADS = (
         fix=BUILD_IT,
         needs=rf"{RAISED}.*(?i:not (?:been )?(?:built|compiled|found|available|installed)|missing"
         r"|(?:failed to|unable to|could not|cannot|can't|couldn't) (?:import|load|find))",
+    ),
+    failed_load(
+        Cause.MISSING_DEPENDENCY,
+        r"^Referenced from: (?:<\S+> )?(?:\S*/)?(?P<library>\S+)\nReason: (?:image not found|tried:)",
+        message="{library} needs a library that was not found; the line that names it is not in this text",
+        fix="See the line before, which begins with `Library not loaded`. Install that library in the version that it "
+        "names, from the same source as {library}.",
     ),
     failed_load(
         Cause.OTHER,

@@ -91,6 +91,13 @@ OF_NATIVE_CODE = (
         "|ChildFailedError|BrokenProcessPool",
     ),
     KnownMessage(
+        "FFmpeg",
+        (r"^\[\w[\w,]* @ (?:0x)?\w+\] (?:Invalid NAL|error while decoding|moov atom|decode_slice|Invalid data)",),
+        message="FFmpeg could not decode its input",
+        likely="The file is damaged or cut short.",
+        fix="Check it with ffmpeg -v error -i FILE -f null -, and encode it again or skip it.",
+    ),
+    KnownMessage(
         "HDF5",
         (r"HDF5-DIAG: Error detected in HDF5 \S+ thread [1-9]",),
         message="HDF5 reported errors from more than one thread",
@@ -174,4 +181,19 @@ OF_NATIVE_CODE = (
         r"|(?i:\bsignal\b|unhandled|caught|received|encountered|occurred|detected|exit|crash|fail))"
         r"|\W*(?:\w+ ){0,1}\w+\W*$|SIG[A-Z]+: )",
     ),
+)
+# It says little, so it comes after the other families of errors.
+ANY_STATUS = KnownMessage(
+    "a native library",
+    (
+        r"\b(?P<status>(?!HTTP|SSL|ERR_|SQL|ORA)[A-Z][A-Z\d]+_(?:[A-Z]+_)?(?:ERR|ERROR|STATUS|RESULT)_(?!SUCC|OK)[A-Z_]+)\b",
+        r"\b(?P<status>[a-z]+[A-Z_]\w+)\(?\)?,? (?:.{0,30} )?(?:fail(?:ed)?|returned)\W.{0,30}?(?:-\d+|0x\w+)\b",
+        r"^E (?P<status>RKNN\w*): .*fail",
+    ),
+    message="a call in a native library failed ({status}), in words that libtrace does not know",
+    likely="The library was given a value that it does not accept, or does not fit its driver or device.",
+    fix="Look that up in the library's documentation. Install the versions of {owner}, of its runtime and of any "
+    "driver "
+    "that belong together; for a device, see the kernel's log (dmesg).",
+    needs=rf"{RAISED}|^E RKNN",
 )

@@ -81,7 +81,7 @@ OF_THE_SYSTEM = (
     ),
     KnownMessage(
         "PortAudio",
-        (r"PortAudioError: ", r"\[Errno -999\d\] ", r"^Expression '.*' failed in '\S*hostapi/"),
+        (r"PortAudioError: ", r"\[Errno -99\d\d\] ", r"^Expression '.*' failed in '\S*hostapi/"),
         message="PortAudio could not use the audio device as it was asked to",
         likely="There is no such device, another program holds it, or it lacks that sample rate or number of channels.",
         fix="List the devices (python -m sounddevice), and choose one with settings that it supports.",
@@ -103,12 +103,12 @@ OF_THE_SYSTEM = (
     ),
     failed_load(
         Cause.OTHER,
-        r"\b(?:GLX|EGL|WGL|NSGL|OSMesa|GLFW|OpenGL|libGL)(?:Error)?\b|\b(?:egl|glX|glfw)[A-Z]\w+",
+        r"\b(?:GLX|EGL|WGL|NSGL|OSMesa|GLFW|OpenGL|libGL)(?:Error|Exception)?\b|Offscreen framebuffer|\b(?:egl|glX|glfw)[A-Z]\w+",
         message="{package} could not set up OpenGL",
         likely="The display has no OpenGL or too old a one, as over ssh or in a container; or its driver did not load.",
         fix="See whether glxinfo or eglinfo works here. Install the graphics driver or Mesa, and draw off the screen "
         "with EGL or OSMesa, or under xvfb-run.",
         needs=rf"^(?=.*(?:{IN_ERROR}))(?!.*No module named)"
-        r".*(?i:fail|not (?:support|avail|found|init)|unable|cannot|could not|unavailable|requires?|\bno )",
+        r".*(?i:fail|not (?:support|avail|found|init|complete)|unable|cannot|could not|unavailable|requires?|\bno )",
     ),
 )

@@ -31,6 +31,13 @@ OF_WAITS = (
     ),
     KnownMessage(
         "PyTorch",
+        (r"server socket has failed to (?:listen|bind).*(?i:address already in use|EADDRINUSE)",),
+        Rule.NATIVE_EXIT,
+        message="the job's port is taken, so its ranks cannot meet",
+        fix="End the earlier job, or give another port: --master-port, or MASTER_PORT.",
+    ),
+    KnownMessage(
+        "PyTorch",
         (r"Waiting in store based barrier to initialize process group",),
         Rule.HANG,
         None,

@@ -106,6 +106,24 @@ WARNINGS = (
         weight=Weight.WARNING,
     ),
     KnownMessage(
+        "tcmalloc",
+        (r"tcmalloc: large alloc \d+ bytes",),
+        Rule.KILLED,
+        message="tcmalloc reports a large allocation, which worked; this is only a notice",
+        likely="If the program ended soon after, it was killed for its memory. Colab then prints ^C.",
+        fix="Use smaller batches, or keep less data in memory at once.",
+        weight=Weight.WARNING,
+    ),
+    KnownMessage(
+        "ONNX Runtime",
+        (r"pthread_setaffinity_np failed for thread",),
+        Rule.OVERSUBSCRIPTION,
+        None,
+        "ONNX Runtime tried to pin a thread to a processor that this job may not use",
+        "Set intra_op_num_threads in its SessionOptions, to the number of processors that the job has.",
+        weight=Weight.WARNING,
+    ),
+    KnownMessage(
         "Qt",
         (
             r"WebEnginePage still not deleted",
