@@ -157,6 +157,18 @@ SAYS = [
     ("ValueError: Failed to create llama_context", "smaller context"),
     ("RuntimeError: call aclnnCut failed, detail: none", "runtime of an accelerator"),
     ("tcmalloc: large alloc 2147483648 bytes == 0x10 @ 0x20", "only a notice"),
+    (
+        "Program received signal SIGSEGV, Segmentation fault.\n"
+        "#0  0x00007ffff0001000 in  () at /usr/lib/libcut.so.0\n"
+        "#1  0x00007ffff0002000 in run () at /e/site-packages/mesher/_c.so",
+        "SIGSEGV in libcut.so.0",
+    ),
+    (
+        '  File "C:\\Anaconda3\\lib\\site-packages\\mesher\\a.py", line 3, in <module>\n'
+        "    import _cut\n"
+        "ImportError: DLL load failed while importing _cut: The specified module could not be found.",
+        "from one channel",
+    ),
 ]
 NEVER_SAYS = [
     ("import done\nSegmentation fault (core dumped)", "imported"),

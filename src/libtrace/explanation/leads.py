@@ -156,6 +156,7 @@ def _add_owner(finding: Finding, fault: Fault) -> None:
     extension = re.match(r"([A-Za-z]\w{4,})\.(?:cpython-|cp\d|abi3)", finding.library or "")
     namespace = re.match(r"\w+::", finding.symbol or "")
     owner = package_in_message(finding.library or (namespace[0] if namespace else "")) or (extension and extension[1])
+    owner = owner or package_at_fault(frame.module or "" for frame in fault.native)
     if owner and not finding.package and UNKNOWN_OWNER in (finding.fix or ""):
         first = "Look for its reason in the lines before the stack." if fault.signal == "SIGABRT" else ""
         finding.fix = (

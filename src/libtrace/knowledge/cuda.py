@@ -36,8 +36,8 @@ ERRORS = {
         "InitializationError|NOT_INITIALIZED",
         "initialization error",
         "CUDA could not start, or was not started, in this process",
-        "In a forked child it cannot: start children with spawn. Elsewhere, check the driver with nvidia-smi, and "
-        "that cuInit comes first.",
+        "In a forked child it cannot: start children with spawn. Elsewhere, check the driver with nvidia-smi, and that "
+        "the library is built for a CUDA that this driver supports.",
     ),
     4: ErrorKind(
         "CudartUnloading|DEINITIALIZED",

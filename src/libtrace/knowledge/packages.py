@@ -122,6 +122,7 @@ _OWN_WORDS = (
     (r"torchaudio", "torchaudio"),
     (r"mmcv", "mmcv"),
     (r"detectron2", "detectron2"),
+    (r"tiny-?cuda-?nn", "tinycudann"),
     (r"spconv", "spconv"),
     (r"onnxruntime", "onnxruntime"),
     (r"opencv|cv::", "opencv-python"),

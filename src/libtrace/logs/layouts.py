@@ -32,7 +32,8 @@ _ADDRESS = f"(?P<address>{HEX})"
 _NUMBER = r"(?P<number>\d{1,6})"
 _SYMBOLS = rf"(?P<module>[^\s(]+) ?(?:\((?P<symbol>.*?) ?(?:\+ ?(?P<distance>{HEX}|\d+))?\))? ?\[{_ADDRESS}\]"
 _GDB_PLACE = (
-    r"(?P<symbol>.+?)(?: \((?:\w+=.*?|\.\.\.)?\)(?: from (?P<module>\S+)| at (?P<source>\S+:\d+)|$)| \(\w+=| \(\) |$)"
+    r"(?P<symbol>.*?)(?: \((?:\w+=.*?|\.\.\.)?\)"
+    r"(?: (?:from|at(?= \S+\.so[.\d]*$)) (?P<module>\S+)| at (?P<source>\S+:\d+)|$)| \(\w+=| \(\) |$)"
 )
 
 LAYOUTS = (

@@ -11,7 +11,8 @@ from libtrace.wording.grammar import counted
 
 UNRECOGNIZED = """libtrace found no crash that it knows in this text, and will not guess.
 It reads native stacks, crash records and exit statuses, and the messages of loaders, CUDA and common libraries.
-To record the failure instead: libtrace run YOUR_COMMAND
+If the text was cut, give its last lines too. If the program ended without a word, or hung, record it instead:
+libtrace run YOUR_COMMAND, and for a hang add --timeout SECONDS.
 """
 
 

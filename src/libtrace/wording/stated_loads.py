@@ -45,6 +45,8 @@ _REFERENCED_FROM = regex(r"Referenced from: +(?:<[^>]*> +)?'?([/@][^\s;']*/[^\s;
 _NEEDS_CUDA = regex(r"(?i)cuda|cudnn|cublas|nvvm|nvrtc|nvinfer|tensorrt")
 _OF_A_BUNDLE = regex(r"[/\\]_MEI\w+[/\\]")  # where PyInstaller unpacks a program, at each start
 _OF_AN_OLD_PYTHON = regex(r"(?i)python(27|3[3-7])\b")
+_OF_SYSTEM_OR_CONDA = regex(r"(?i)^(/usr)?/lib|conda|forge|mamba|/envs/|^[^/]*$")
+_OF_CONDA = regex(r"(?i)conda|miniforge|mamba")
 _OF_PYWIN32 = regex(r"_?win32[a-z]+|pywintypes|pythoncom")
 _OF_PYTHON = regex(r"_(ctypes|ssl|hashlib|sqlite3|bz2|lzma|tkinter|socket)|pyexpat")
 _REFUSAL = regex(r"(incompatible|wrong) architecture|code signature|Incompatible library version")
@@ -64,6 +66,10 @@ FOR_A_MISSING_DLL = (
 WHERE_DLLS_ARE_SOUGHT = (
     "Python 3.8 and later look for a dependency beside the module and in the folders of os.add_dll_directory, not on "
     "PATH. Earlier ones need its folder on PATH."
+)
+FOR_CONDA = (
+    "Activate the conda environment before Python starts. Install the package and its libraries from one channel, in a "
+    "new environment, without mixing in pip's."
 )
 BEFORE_PYTHON_38 = "Put the folder of its DLLs on PATH; with conda, activate the environment."
 FOR_PYWIN32 = (
@@ -283,6 +289,8 @@ class StatedLoad:
             likely = "It was built on a newer system than this one."
             fix = f"Install a build of {self._user} for older systems, build it here, or move to a newer system or "
             fix += "container. Never replace the system's glibc."
+        elif version.startswith(("GLIBCXX_", "CXXABI_")) and not _OF_SYSTEM_OR_CONDA.search(used):
+            fix = f"That copy is not the system's. Take its folder off LD_LIBRARY_PATH, or replace it. {NEWER_FIRST}"
         elif version.startswith(("GLIBCXX_", "CXXABI_")):
             fix = "In a conda environment: conda install -c conda-forge libstdcxx-ng, and have its lib folder come "
             fix += f"first. Otherwise upgrade the system's libstdc++, or build {self._user} here."
@@ -354,6 +362,8 @@ class StatedLoad:
             fix = (
                 f"{BEFORE_PYTHON_38} {FOR_A_MISSING_DLL}" if is_old else f"{FOR_A_MISSING_DLL} {WHERE_DLLS_ARE_SOUGHT}"
             )
+            if any(_OF_CONDA.search(frame.path) for frame in self._failed.moment.python):
+                fix = f"{FOR_CONDA} Otherwise: {FOR_A_MISSING_DLL}"
             fix = own_fix or fix
             if self.library == "fbgemm.dll":
                 fix = f"If this is torch 2.4.0, upgrade it: that release needs libomp140.x86_64.dll. Otherwise: {fix}"

@@ -153,7 +153,7 @@ CRASHES = (
         (r"Terminating app due to uncaught exception '(?!OC_Python)(?P<type>\w+)', reason:\s+'?(?P<said>.*?)'?$",),
         message="nothing caught {type}, an exception of one of Apple's frameworks",
         fix="Start from its reason. If that names a window or an application, use one toolkit for windows, from the "
-        "main thread, in a build for this macOS.",
+        "main thread, in a build for this macOS. QNSApplication is Qt's, and TKApplication is Tk's.",
         diagnosis=Diagnosis.UNCAUGHT_EXCEPTION,
         platform=Platform.MACOS,
     ),
@@ -545,6 +545,16 @@ CRASHES = (
         fix="Python cannot catch this. Remove the cause that its message gives, or make that call in a child process.",
     ),
     KnownMessage(
+        "Open MPI",
+        (
+            r"shmem: mmap: an error occurred while determining",
+            r"system call failed during shared memory initialization",
+        ),
+        Rule.NATIVE_EXIT,
+        message="Open MPI could not make its file for shared memory",
+        fix="Give it a temporary folder with a short path and free space: TMPDIR=/tmp.",
+    ),
+    KnownMessage(
         "MPI",
         (r"OMPI was not built with SLURM's PMI support",),
         Rule.NATIVE_EXIT,
@@ -574,9 +584,11 @@ CRASHES = (
         ),
         Rule.NATIVE_EXIT,
         message="MPI could not start, and ended the job",
-        likely="The launcher belongs to another MPI than the one that the package was built with.",
-        fix="Start from the first error that MPI prints. Use one MPI for the launcher, for the package and on the "
-        "library path.",
+        likely="The ranks cannot reach each other, or the launcher belongs to another MPI than the package's.",
+        fix="Start from the first error that MPI prints, and try the launcher alone: mpirun -n 2 hostname. Use one MPI "
+        "for the launcher and the package. With Open MPI, try --mca pml ob1 --mca btl self,tcp.",
+        parties=(r"(?P<reason>^.* failed\n--> Returned .*)",),
+        follows_its_reason=True,
     ),
     KnownMessage(
         "MPI",

@@ -6,7 +6,7 @@ from libtrace.vocabulary.verdicts import Rule
 HARMLESS = (
     KnownMessage(
         "NCCL",
-        (r"NCCL INFO ",),
+        (r"NCCL INFO .*(?:No such file|Failed to open)", r"NCCL INFO "),
         Rule.HANG,
         None,
         "these lines of NCCL's only inform, and show no failure; its plugins and InfiniBand are optional",
@@ -24,6 +24,8 @@ HARMLESS = (
             r"oneDNN custom operations are on",
             r"successful NUMA node read from SysFS had negative",
             r"computation placer already registered",
+            r"Some nodes were not assigned to the preferred execution providers",
+            r"SubProcess ended with return code: (?:0|4294967295)",
             r"could not determine the L2 cache size",
             r"yaksa: \d+ leaked handle|^nanobind: leaked \d+|swig/python detected a memory leak",
             r"grpc_wait_for_shutdown_with_timeout\(\) timed out",

@@ -71,9 +71,11 @@ OF_PACKAGES = (
         Cause.NOT_FOUND,
         r"Valid PROJ data directory not found",
         r"proj_create\w*: Open of \S+ failed",
-        message="PROJ did not find its database",
-        fix="Unset PROJ_LIB and PROJ_DATA, or point them at the folder with this PROJ's proj.db. With conda, activate "
-        "the environment.",
+        r"Unable to find boot\.def",
+        r"Unable to open EPSG support file|Cannot find \S+ \(GDAL_DATA is not defined",
+        message="a native library did not find its data files",
+        fix="With conda, activate the environment before Python starts. Otherwise point the library's variable at "
+        "them: PROJ_DATA, GDAL_DATA or ECCODES_DEFINITION_PATH.",
     ),
     KnownMessage(
         "OpenSSL",

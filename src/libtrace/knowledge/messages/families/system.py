@@ -103,7 +103,8 @@ OF_THE_SYSTEM = (
     ),
     failed_load(
         Cause.OTHER,
-        r"\b(?:GLX|EGL|WGL|NSGL|OSMesa|GLFW|OpenGL|libGL)(?:Error|Exception)?\b|Offscreen framebuffer|\b(?:egl|glX|glfw)[A-Z]\w+",
+        r"\b(?:GLX|EGL|WGL|NSGL|OSMesa|GLFW|OpenGL|libGL)(?:Error|Exception)?\b|Offscreen framebuffer"
+        r"|\b(?:egl|glX|glfw)[A-Z]\w+",
         message="{package} could not set up OpenGL",
         likely="The display has no OpenGL or too old a one, as over ssh or in a container; or its driver did not load.",
         fix="See whether glxinfo or eglinfo works here. Install the graphics driver or Mesa, and draw off the screen "

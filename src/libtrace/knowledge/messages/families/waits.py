@@ -37,6 +37,16 @@ OF_WAITS = (
         fix="End the earlier job, or give another port: --master-port, or MASTER_PORT.",
     ),
     KnownMessage(
+        "Lightning",
+        (r"[Ii]nitializing (?:distributed|ddp): GLOBAL_RANK: \d+, MEMBER: \d+/\d+\s*\Z",),
+        Rule.HANG,
+        None,
+        "the text ends as a rank waits for the others to join it, and shows no crash",
+        _RENDEZVOUS,
+        "If it hung there, a rank is missing, or the address and port cannot be reached.",
+        weight=Weight.WARNING,
+    ),
+    KnownMessage(
         "PyTorch",
         (r"Waiting in store based barrier to initialize process group",),
         Rule.HANG,

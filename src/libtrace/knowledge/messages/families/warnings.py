@@ -127,11 +127,13 @@ WARNINGS = (
         "Qt",
         (
             r"WebEnginePage still not deleted",
+            r"Premature drain of QMacAutoReleasePool",
             r"QPaintDevice: Cannot destroy paint device",
             r"^QThreadStorage: .*destroyed",
         ),
         message="Qt destroyed an object that another still uses, which can crash",
-        fix="Close and delete the windows and pages first (deleteLater), and the QApplication last.",
+        fix="Close and delete the windows and pages first (deleteLater), and the QApplication last. Use one toolkit "
+        "for windows in a process.",
         weight=Weight.WARNING,
     ),
     KnownMessage(
