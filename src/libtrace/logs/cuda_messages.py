@@ -42,6 +42,7 @@ _WORDS = re.compile(
 )
 _SOURCE_CODE = re.compile(r"""(?:if|elif|raise|assert|return|except|print)\b.*["'(]|[^:]*["'] (?:not )?in \w""")
 _CHECK = re.compile(r"(?<!\S)(\S+\.(?:cu|cpp|cc|h))(?::(\d+)| \((\d+)\))")
+_LINE_AND_FILE = re.compile(r"at line (\d+) in file (\S+)")
 _ON_THE_NEXT_LINE = re.compile(r"\n.{1,300} at L:(\d+) in (\S+)")
 # ggml, which llama.cpp and whisper.cpp use, gives the place and the call on the next lines.
 _OF_GGML = re.compile(r"\s*current device: -?\d+, in function \w+ at (?P<source>.+:\d+)(?:\n(?P<call>cu\w+)\()?")
@@ -114,7 +115,7 @@ def parse(text: str, stacks: list[Stack]) -> Iterator[CudaError]:
             )
         if check := _CHECK.search(line[0]):
             error.source = f"{check[1].lstrip(chr(34) + '(').rpartition('[')[2]}:{check[2] or check[3]}"
-        elif (check := re.search(r"at line (\d+) in file (\S+)", line[0])) or (check := _ON_THE_NEXT_LINE.match(text, line.end())):
+        elif check := _LINE_AND_FILE.search(line[0]) or _ON_THE_NEXT_LINE.match(text, line.end()):
             error.source = f"{check[2]}:{check[1]}"
         elif place := _OF_GGML.match(text, line.end()):
             # Not as `call`: the rules take an invalid value from a named call for a harmless probe.

@@ -22,13 +22,13 @@ from libtrace.model.kills import Killed, Kills
 from libtrace.model.namespaces import PidNamespaces
 from libtrace.model.process import FailedLoad, Gap, Process
 from libtrace.model.references import Reference
+from libtrace.model.settling import Circumstances, settled_process
 from libtrace.model.source import RECORDING, Source
 from libtrace.model.threads import BlasCall, Pool, Stall, ThreadState, VariableChange
 from libtrace.model.types import ExitHandler, Lifetime, Location, Moment
 from libtrace.tracefile.phrases import masked_arguments
 from libtrace.vocabulary.records import Children, MarkKind, Platform
 
-_PYTHON_EXECUTABLE = regex(r"python(\d(\.\d+)?[dmt]*)?|Python")
 _RETYPED_NUMBER = regex(r"[0-9]{1,3}(\.0)?")
 
 _NO_FACTS = events.LibraryFacts()
@@ -498,7 +498,9 @@ class Run:
         if self._is_settled:
             return self
         above_crashes = {each for process in self.processes if process.deadly_fault for each in process.ancestors}
-        copies = {each: self._settled_process(each, is_above_crash=each in above_crashes) for each in self.processes}
+        follows_all = self.header.children == Children.ALL
+        whole = Circumstances(self.size_limit_reached, self.is_windows, self.has_failed, follows_all)
+        copies = {each: settled_process(each, whole, is_above_crash=each in above_crashes) for each in self.processes}
         for process in copies.values():
             parent = process.parent
             while parent and copies[parent].is_helper:
@@ -510,41 +512,6 @@ class Run:
         run.by_pid = {pid: copies[process] for pid, process in self.by_pid.items()}
         run._is_settled = True
         return run
-
-    def _settled_process(self, live: Process, *, is_above_crash: bool) -> Process:
-        process = replace(live, gaps=list(live.gaps), images=list(live.images), is_above_crash=is_above_crash)
-        # The host tells only of the first process to reach the limit.
-        if (limit := self.size_limit_reached) and process.recorded:
-            was_whole = process.exit_event or (process.end_time is not None and process.end_time <= limit.t)
-            if process.lost_records or not was_whole:
-                process.lost_records = limit
-        if limit and live.is_known_by_loss_alone and not live.stall and live.signal != "SIGKILL":
-            process.is_helper = True
-            return process
-        # One that is killed on its way to the gate has run none of its own code, so nothing was missed.
-        was_killed = process.reaped if self.is_windows else process.signal is not None
-        cut_off = was_killed and not process.deadly_fault and not process.is_command
-        if process.awaited and not cut_off:
-            process.gaps.append(process.awaited)
-        if pending := process.pending_exec:
-            if not cut_off and self._is_followed(process, pending.path):
-                process.gaps.append(Gap.of_exec(pending))
-            if not process.is_command or process.started_program:
-                process.argv = (pending.path,)
-            process.replace_image()
-            has_crashed = process.crashes or (
-                not is_above_crash and (process.deadly_fault or process.signal_told_by_shell)
-            )
-            process.is_helper = not (process.is_command or process.gaps or process.lifetimes or has_crashed)
-            # A launcher that is not traced often ends its own group so.
-            process.is_helper &= not (process.signal == "SIGKILL" and self.has_failed and not process.ending.killed_by)
-        elif process.shared_memory and not process.started_program and not process.crashes:
-            process.is_helper = all(library.inherited for library in process.lifetimes)  # its exec failed
-        return process
-
-    def _is_followed(self, process: Process, path: str) -> bool:
-        is_python = _PYTHON_EXECUTABLE.fullmatch(file_name(path)) is not None
-        return process.is_command or self.header.children == Children.ALL or is_python
 
 
 def failure_message(event: events.OpenFailed) -> str:
