@@ -18,6 +18,7 @@ pytestmark = pytest.mark.arm64
 # Each takes the guest several seconds. `scripts/arm64 'pytest ...'` runs any other.
 SCENARIOS = [
     "test_arm64.py::test_signed_return_addresses_and_landing_pads",
+    "test_arm64.py::test_routines_of_one_instruction_side_by_side_are_all_probed",
     "test_arm64.py::test_attach_leaves_the_scalable_registers",
     "test_arm64.py::test_numpy_gives_no_warning",
     "test_attach.py::test_static_destructors_of_a_program_without_python",

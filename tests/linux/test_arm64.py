@@ -65,6 +65,21 @@ def test_signed_return_addresses_and_landing_pads(lab):
     assert max(fault["native"]) < 2**48
 
 
+def test_routines_of_one_instruction_side_by_side_are_all_probed(lab):
+    names = ["dgemm_", "sgemm_", "zgemm_", "cgemm_", "dgemv_", "sgemv_"]
+    for library, order in (("blas", names), ("openblas", names[::-1])):
+        stubs = "".join(rf".globl {name}\n.type {name}, %function\n{name}: b far\n" for name in order)
+        lab.library(library, rf'__asm__(".text\n{stubs}.skip 200\n far: mov x0, 7\n ret");')
+    source = f"""
+        for library in load("./libblas.so"), load("./libopenblas.so"):
+            routines = [getattr(library, name) for name in {names}]
+            distances = [int.from_bytes(ctypes.string_at(routine, 4), "little") % 2**26 for routine in routines]
+            print(sum(distance > 100 for distance in distances), sum(routine() for routine in routines))
+    """
+    run = lab.python(source, flags=["--blas"])
+    assert (run.status, run.stdout) == (0, "6 42\n" * 2), run.stderr
+
+
 def test_attach_leaves_the_scalable_registers(lab, targets):
     if "sve" not in Path("/proc/cpuinfo").read_text().split():
         pytest.skip("this processor lacks SVE")

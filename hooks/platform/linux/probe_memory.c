@@ -44,7 +44,7 @@ uptr probe_slot_near(uptr target, uptr earlier_slot) {
   return 0;
 }
 
-/* The pages stay executable throughout, and each unit changes in one step. `size` is a multiple of a word. */
+/* The pages stay executable throughout, and each unit changes in one step. `size` is a multiple of a unit. */
 bool code_write(uptr address, const u64 *code, uptr size) {
   uptr page = page_start(address), span = address + size - page;
   if (SYSCALL(SYS_MPROTECT, page, span, PROT_READ | PROT_WRITE | PROT_EXEC) < 0) return false;

@@ -62,6 +62,9 @@ static bool describe_site(int index, Site *site) {
   return true;
 }
 
+/* Not the rest of its word, which may be another function's start and have a jump of its own by now. */
+static bool jump_write(uptr address, u64 jump) { return code_write(address, &jump, sizeof(CodeUnit)); }
+
 static bool apply(int index, const Site *site, const Patch *patch) {
   Placed *place = &placed[index];
   if (patch->target != site->target) {
@@ -73,7 +76,7 @@ static bool apply(int index, const Site *site, const Patch *patch) {
   if (in_use.hooks[index].callable) *in_use.hooks[index].callable = patch->callable;
   place->jump_address = patch->jump_address;
   place->jump = jump_aimed(patch->jump, patch->jump_address, place->slot);
-  return place->is_in = !site->target || code_write(patch->jump_address, &place->jump, sizeof place->jump);
+  return place->is_in = !site->target || jump_write(patch->jump_address, place->jump);
 }
 
 /* Covers the functions that are there by now: libpython, and before glibc 2.34 libdl and libpthread, may come later. */
@@ -122,8 +125,7 @@ static void install_optional(const uptr *targets, int count, uptr probe, uptr *c
         continue;
       if (wrappers) wrappers[first + at]->original = patches[at].callable;
       u64 jump = jump_aimed(patches[at].jump, patches[at].jump_address, sites[at].slot);
-      if (code_write(patches[at].jump_address, &jump, sizeof jump) && callables)
-        callables[first + at] = patches[at].callable;
+      if (jump_write(patches[at].jump_address, jump) && callables) callables[first + at] = patches[at].callable;
     }
   }
 }
