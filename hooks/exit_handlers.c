@@ -86,6 +86,7 @@ ExitHandler *exit_handler_register(uptr function, uptr argument, const char *kin
 
 void exit_handler_drop(ExitHandler *handler) {
   uptr index = handler - exit_handlers.slots;
+  release_fence();
   handler->function = 0;
   if (index < exit_handlers.first_free) exit_handlers.first_free = index;
 }

@@ -10,8 +10,11 @@ bool libraries_reset(void) {
 }
 
 Library *library_at(uptr address) {
-  for (Library *library = libraries.slots + libraries.count; library-- > libraries.slots;)
-    if (address >= library->start && address < library->end && library->map) return library;
+  for (Library *library = libraries.slots + libraries.count; library-- > libraries.slots;) {
+    if (address < library->start || address >= library->end || !library->map) continue;
+    acquire_fence();
+    return library;
+  }
   return NULL;
 }
 
@@ -30,6 +33,7 @@ Library *library_insert(const Library *found, const struct LoaderEntry *map) {
   while (library < libraries.slots + libraries.count && library->map) library++;
   if (library == libraries.slots + LIBRARY_CAPACITY) return NULL;
   bytes_copy(library, found, sizeof *found);
+  release_fence();
   library->map = map;
   libraries.insertions++;
   if (library == libraries.slots + libraries.count) libraries.count++;

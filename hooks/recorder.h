@@ -7,6 +7,7 @@
 #ifndef LIBTRACE_RECORDER_H
 #define LIBTRACE_RECORDER_H
 
+#include "arch/ordering.h"
 #include "settings.h"
 
 /* text.c */
@@ -124,6 +125,6 @@ void platform_mark_change(u64 time); /* a forked child inherits what was recorde
 bool platform_owns_memory(void);     /* false in a child that borrows its parent's */
 bool platform_is_child_of_host(void);
 void platform_yield(void);
-uptr atomic_swap_if(volatile uptr *cell, uptr expected, uptr value); /* returns what the cell held */
+uptr atomic_swap_if(volatile uptr *cell, uptr expected, uptr value); /* returns what it held; a full fence */
 
 #endif

@@ -20,6 +20,7 @@
  *   - Words have 64 bits and are little-endian, and the stack grows down.
  *   - A frame pointer points to its caller's, and the return address lies behind that.
  *   - The word at a call's stack pointer stays as it is until the call returns (runtimes/calls.c).
+ *   - Threads see each other's memory in order only as far as ordering.h says.
  *   - One store puts a probe's jump in (platform/linux/probes.c).
  */
 #ifndef LIBTRACE_ARCH_H

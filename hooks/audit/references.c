@@ -43,6 +43,7 @@ static void record_described(const char *type, const Reference *reference, Refer
 
 static void clear(Reference *reference, ReferenceKind kind) {
   record_described("reference-cleared", reference, kind, NULL, NULL);
+  release_fence();
   reference->kind = NO_REFERENCE;
 }
 
@@ -68,6 +69,7 @@ void reference_add_described(const Reference *reference, DescribeReference *desc
   unpublished.kind = NO_REFERENCE;
   *free_slot = unpublished;
   record_described("reference", reference, reference->kind, describe, subject);
+  release_fence();
   free_slot->kind = reference->kind;
   if (free_slot == end) references.count++;
 }
@@ -84,6 +86,7 @@ void references_check(void) {
   if (!platform_owns_memory()) return;
   for (Reference *reference = references.slots; reference < references.slots + references.count; reference++) {
     ReferenceKind kind = reference->kind;
+    acquire_fence();
     if (kind != NO_REFERENCE && !still_holds(reference, kind)) clear(reference, kind);
   }
 }

@@ -50,8 +50,9 @@ void python_find(void) {
   python.phase = PHASE_RUNNING;
   /* A build with Py_TRACE_REFS has a longer object header before 3.13. */
   bool usual_header = minor >= 13 || !platform_find_export("_Py_ForgetReference");
-  if (python_find_thread_functions() && usual_header && python.is_finalizing)
-    python.layout = python_layout(minor, free_threaded);
+  bool is_readable = python_find_thread_functions() && usual_header && python.is_finalizing;
+  release_fence(); /* a thread that sees the layout calls those functions */
+  if (is_readable) python.layout = python_layout(minor, free_threaded);
   record_interpreter(minor, python.layout != NULL);
 }
 
@@ -72,6 +73,7 @@ void python_record_unreadable(void) {
 bool python_started(void) {
   u64 flags;
   if (!python.layout) return false;
+  acquire_fence();
   if (!python.started && platform_read(python.code_type + python.header_size + TYPE_FLAGS_AFTER_HEADER, &flags, 8))
     python.started = (flags & TYPE_IS_READY) != 0;
   return python.started;

@@ -38,14 +38,21 @@ CallInFlight *call_begin(uptr thread, uptr frame) {
   for (int attempt = 0; !call && attempt < CALL_SLOTS_TRIED; attempt++)
     if (atomic_swap_if(&call_slot(thread, attempt)->thread, 0, thread) == 0) call = call_slot(thread, attempt);
   if (!call) return NULL;
-  call->routine = NULL;
+  if (call->routine) call->routine = NULL, release_fence(); /* of a call that was left */
   call->frame = frame;
   call->mark = *(const uptr *)frame;
   return call;
 }
 
+/* Once the rest is filled in. */
+void call_publish(CallInFlight *call, const WatchedRoutine *routine) {
+  release_fence();
+  call->routine = routine;
+}
+
 void call_end(CallInFlight *call) {
   call->routine = NULL;
+  release_fence();
   call->thread = 0;
 }
 
@@ -80,6 +87,7 @@ static void record_call(const CallInFlight *call, const WatchedRoutine *routine,
   record_close(&record, ']');
   if (unreadable) record_number(&record, "unreadable", unreadable);
   record_python_stack_of(&record, call->python_thread);
+  acquire_fence();
   if (call->routine == routine) record_end(&record);
   else record_drop(&record);
 }
@@ -89,6 +97,7 @@ bool record_calls_in_flight(uptr faulting_thread) {
   bool has_any = false;
   for (int index = 0; calls && index < CALL_SLOTS; index++) {
     const WatchedRoutine *routine = calls[index].routine;
+    acquire_fence();
     if (!routine || !is_on_stack(&calls[index], 0)) continue;
     record_call(&calls[index], routine, calls[index].thread == faulting_thread);
     has_any = true;

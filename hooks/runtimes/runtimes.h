@@ -31,6 +31,7 @@ typedef struct {
 
 CallInFlight *call_in_flight(uptr thread);
 CallInFlight *call_begin(uptr thread, uptr frame);
+void call_publish(CallInFlight *call, const WatchedRoutine *routine);
 void call_end(CallInFlight *call);
 void calls_forget_others(uptr thread);
 bool record_calls_in_flight(uptr faulting_thread);

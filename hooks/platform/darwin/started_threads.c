@@ -20,6 +20,7 @@ static void on_thread_end(void *kept) {
   StartedThread *slot = kept;
   signal_stack_give(NULL, SIGNAL_STACK_SIZE);
   slot->thread = 0;
+  release_fence();
   slot->routine = 0;
 }
 

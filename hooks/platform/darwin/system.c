@@ -62,7 +62,9 @@ void platform_unblock_range(uptr start, uptr size) { vm_deallocate(mach_task_sel
 void platform_yield(void) { sched_yield(); }
 
 uptr atomic_swap_if(volatile uptr *cell, uptr expected, uptr value) {
-  return __sync_val_compare_and_swap(cell, expected, value);
+  uptr held = __sync_val_compare_and_swap(cell, expected, value);
+  swap_fence();
+  return held;
 }
 
 uptr dyld_image_list(void) {

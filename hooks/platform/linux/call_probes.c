@@ -40,7 +40,7 @@ static void on_watched_call(Call *call) {
   kept->function = entry->function;
   kept->original = entry->original;
   kept->python_thread = python_thread();
-  kept->routine = entry->routine;
+  call_publish(kept, entry->routine);
   call->destination = (uptr)call_and_end;
 }
 

@@ -43,6 +43,7 @@ bool recorder_start(void) {
 void recorder_finish_start(void) {
   record_recording(own_outer_pid == (u64)own_pid ? UNKNOWN : (u64)own_pid);
   is_attaching = false;
+  release_fence();
   starting_thread = 0;
 }
 
@@ -52,6 +53,7 @@ static bool is_starting(void) { return starting_thread && starting_process == SY
 /* Other threads can run during a start: before glibc 2.34, or when the host of an attach dies in the middle. */
 void platform_await_start(void) {
   while (is_starting() && starting_thread != SYSCALL(SYS_GETTID)) platform_yield();
+  acquire_fence();
 }
 
 bool platform_is_wanted(void) {

@@ -49,5 +49,7 @@ void platform_unblock_range(uptr start, uptr size) { SYSCALL(SYS_MUNMAP, start, 
 void platform_yield(void) { SYSCALL(SYS_SCHED_YIELD); }
 
 uptr atomic_swap_if(volatile uptr *cell, uptr expected, uptr value) {
-  return __sync_val_compare_and_swap(cell, expected, value);
+  uptr held = __sync_val_compare_and_swap(cell, expected, value);
+  swap_fence();
+  return held;
 }

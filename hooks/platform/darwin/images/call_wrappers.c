@@ -25,7 +25,7 @@ static uptr call_watched(int index, PARAMETERS) {
     bytes_copy(call->arguments, (uptr[]){WORDS()}, sizeof call->arguments);
     call->function = call->original = wrapped[index].original;
     call->python_thread = python_thread();
-    call->routine = wrapped[index].routine;
+    call_publish(call, wrapped[index].routine);
   }
   uptr result = ((Routine *)wrapped[index].original)(ARGUMENTS);
   if (call) call_end(call);

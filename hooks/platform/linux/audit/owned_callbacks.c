@@ -51,6 +51,7 @@ void owned_callbacks_drop(uptr owner) {
     OwnedCallback *slot = &owned_callbacks.slots[index];
     if (!slot->function || slot->owner != owner) continue;
     references_clear(slot->kind, owned_holder(index));
+    release_fence();
     slot->function = 0;
   }
 }

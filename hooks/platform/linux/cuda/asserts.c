@@ -67,6 +67,7 @@ static void on_write(Call *call) {
   if (atomic_swap_if(&watch.is_busy, false, true)) return;
   uptr size = smaller(call_argument(call, 2), PIECE_SIZE);
   if (platform_read(call_argument(call, 1), watch.piece, size)) take_piece(watch.piece, watch.piece + size);
+  release_fence();
   watch.is_busy = false;
 }
 

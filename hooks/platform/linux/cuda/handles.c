@@ -30,6 +30,7 @@ static const char *kept_name(const char *name) {
   uptr size = smaller(text_length(name), LONGEST_NAME), at = __sync_fetch_and_add(&names_used, size + 1);
   if (at + size >= NAMES_SIZE) return NULL;
   bytes_copy(names + at, name, size);
+  release_fence();
   return names + at;
 }
 

@@ -38,7 +38,9 @@ static Slot *slot_for(u64 key) {
 
 KeptStack kept_stack_find(u64 key) {
   const Slot *slot = slot_for(key);
+  acquire_fence();
   KeptStack stack = slot->stack;
+  acquire_fence();
   return slot->key == key && kept_stack_is_fresh(stack) ? stack : 0;
 }
 
@@ -50,7 +52,11 @@ KeptStack kept_stack_add(u64 key, const char *text, uptr length) {
   *(u64 *)place = length;
   bytes_copy(place + sizeof(u64), text, length);
   Slot *slot = slot_for(key);
-  slot->key = 0, slot->stack = stack, slot->key = key;
+  slot->key = 0;
+  release_fence();
+  slot->stack = stack;
+  release_fence();
+  slot->key = key;
   return stack;
 }
 

@@ -78,6 +78,7 @@ void launch_note(const Launch *launch) {
 
   Site *site = site_for(key);
   u64 found = site->key;
+  acquire_fence();
   if (found == BEING_FILLED) return;
   if (found != key || !has_fresh_stacks(site)) {
     Site filled = {.key = BEING_FILLED, .queue = launch->queue, .name = known ? known->name : NULL};
@@ -89,7 +90,7 @@ void launch_note(const Launch *launch) {
     else if (is_pending(site)) has_forgotten = true;
     if (atomic_swap_if((volatile uptr *)&site->key, found, BEING_FILLED) != found) return launch_note(launch);
     *site = filled;
-    __sync_synchronize();
+    release_fence();
     site->key = key;
   }
   if (site->last && site->last <= queue_settled(site->queue)) site->count = 0;

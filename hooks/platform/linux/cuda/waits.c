@@ -35,14 +35,21 @@ void queue_settle(Queue queue, uptr launches) {
   if (!queue.context && queue.stream == EVERY_STREAM) return atomic_raise(&settled_everywhere, launches);
   u64 key = key_of(queue);
   Mark *mark = mark_for(key);
-  if (mark->key != key) mark->launches = 0, mark->key = key;
+  if (mark->key != key) {
+    mark->launches = 0;
+    release_fence();
+    mark->key = key;
+  }
+  acquire_fence();
   atomic_raise(&mark->launches, launches);
 }
 
 static uptr marked(Queue queue, uptr least) {
   u64 key = key_of(queue);
   const Mark *mark = mark_for(key);
-  return mark->key == key && mark->launches > least ? mark->launches : least;
+  if (mark->key != key) return least;
+  acquire_fence();
+  return mark->launches > least ? mark->launches : least;
 }
 
 uptr queue_settled(Queue queue) {
@@ -54,15 +61,20 @@ static Event *event_slot(uptr event) { return &events[mixed(0, event) % EVENTS];
 void event_record(uptr event, Queue queue, uptr launches) {
   Event *slot = event_slot(event);
   slot->event = 0;
+  release_fence();
   slot->context = queue.context, slot->stream = queue.stream, slot->launches = launches;
+  release_fence();
   slot->event = event;
 }
 
 void event_complete(uptr event) {
   const Event *slot = event_slot(event);
+  if (!event || slot->event != event) return;
+  acquire_fence();
   Queue queue = {slot->context, slot->stream};
   uptr launches = slot->launches;
-  if (event && slot->event == event) queue_settle(queue, launches);
+  acquire_fence();
+  if (slot->event == event) queue_settle(queue, launches);
 }
 
 void event_forget(uptr event) { atomic_swap_if(&event_slot(event)->event, event, 0); }
