@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from support.lab import KERNEL
 
+import libtrace
+
 STALE_CALL = """
     registry = load("./libregistry.so")
     kernel = load("./libkernel.so")  # load
@@ -121,20 +123,31 @@ def test_other_memory_at_the_old_address_blames_no_unload(lab, kernel, then):
     assert "libkernel" not in run.stderr
 
 
-def test_vtable_read(lab):
+@pytest.mark.parametrize("use", ["host.use()", "told.set(); other.join()"])
+def test_vtable_read(lab, use):
     interface = "struct Op { virtual int run(int x) = 0; };"
     plugin = 'struct Relu : Op { int run(int x) override; }; int Relu::run(int x) { return x; } extern "C" Op *make() { return new Relu; }'  # noqa: E501
     host = 'static Op *op; extern "C" void add(Op *(*make)()) { op = make(); } extern "C" int use() { return op->run(1) + 1; }'  # noqa: E501
     lab.library("plugin", interface + plugin, cxx=True)
     lab.library("host", interface + host, cxx=True)
-    run = lab.python("""
+    run = lab.python(f"""
         host, plugin = load("./libhost.so"), load("./libplugin.so")
         host.add(plugin.make)
+        import threading
+        told = threading.Event()
+        other = threading.Thread(target=lambda: told.wait() and host.use(), daemon=True)
+        other.start()
         close(plugin._handle)
-        host.use()
+        {use}
     """)
     assert_blames(run.finding, "libplugin.so", "vtable for Relu", "read")
     assert run.finding.caller.symbol == "use"
+    # As if it came at once, which on another thread looks like a race with the unload.
+    text, [fault] = lab.trace.read_text(), run.records("fault")
+    for record in (*run.records("unloading"), *run.records("unmap")):
+        text = text.replace(f'"t":{record["t"]},', f'"t":{fault["t"] - 1},')
+    lab.trace.write_text(text)
+    assert libtrace.analyze(lab.trace).findings[0].fix.startswith("Destroy every object")
 
 
 def test_python_type_object_read(lab):

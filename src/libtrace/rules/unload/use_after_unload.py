@@ -78,12 +78,14 @@ def _remedy(run: Run, use: StaleUse) -> str:
         return "Restore the signal's previous handler before the unload"
     if use.was_unloaded_under_itself:
         return f"Unload {name} only after its call has returned"
+    is_of_object = is_vtable(run.symbol_name(use.target))  # which has outlived the library, whichever thread used it
     # On Windows the audit sees the threads that are running too.
-    if use.access in (Access.RETURN, Access.EXECUTE) or (_raced_the_unload(use) and not run.is_windows):
+    is_race = _raced_the_unload(use) and not run.is_windows and not is_of_object
+    if use.access in (Access.RETURN, Access.EXECUTE) or is_race:
         return f"Stop and join the threads that run in {name} before the unload"
     if use.is_from_python:
         return f"Use nothing that came from {name} after closing it"
-    if is_vtable(run.symbol_name(use.target)):
+    if is_of_object:
         return f"Destroy every object that {name} created before the unload"
     if use.caller and use.caller.is_interpreter and use.access != Access.CALL:
         return f"Python still has an object or type that lives in {name}. Do not close it"
