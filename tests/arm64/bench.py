@@ -1,6 +1,6 @@
 """A real arm64 kernel under QEMU, with Debian's Python and the aarch64 wheel that scripts/build-wheels makes.
 
-    scripts/arm64 [--wheel FILE] [--share FOLDER] [--cpu MODEL] [--cores N] [--kernel FOLDER] 'SHELL COMMAND'
+    scripts/arm64 [--wheel FILE] [--share FOLDER] [--cpu MODEL] [--cores N [--in-turns]] [--kernel FOLDER] 'COMMAND'
 
 boots it, runs the command in a copy of the checkout that lacks src/, and exits with its status. `python`, `libtrace`
 and `pytest` are on the guest's PATH. Its `cc` and `c++` have the host cross-compile, so they see only $TMPDIR and the
@@ -177,7 +177,9 @@ def _boot_files(kernel_package, system_folder, folder):
     return next(Path(kernel_package).glob("**/vmlinuz*")), folder / "initrd"
 
 
-def run_in_guest(command, *, wheel=None, shared=(), cpu=DEFAULT_CPU, cores=1, kernel=None, seconds=3600, output=None):
+def run_in_guest(
+    command, *, wheel=None, shared=(), cpu=DEFAULT_CPU, cores=1, in_turns=False, kernel=None, seconds=3600, output=None
+):
     """Return the shell command's status, or None if it did not end. What it prints goes to the binary file `output`."""
     booted, output = system(), output or sys.stdout.buffer
     with tempfile.TemporaryDirectory(prefix="arm64-") as temporary:
@@ -190,8 +192,8 @@ def run_in_guest(command, *, wheel=None, shared=(), cpu=DEFAULT_CPU, cores=1, ke
         qemu = [QEMU, "-M", "virt", "-cpu", cpu, "-m", "3072", "-nodefaults", "-display", "none", "-no-reboot"]
         image, initrd = _boot_files(kernel, booted, exchange)
         qemu += ["-serial", "stdio", "-kernel", image, "-initrd", initrd]
-        # With one core, its clock counts instructions, so that no time limit depends on the host's load.
-        qemu += ["-icount", "shift=2"] if cores == 1 else ["-smp", str(cores)]
+        # Its clock counts instructions, so that no time limit depends on the host's load. Cores must then take turns.
+        qemu += ["-smp", str(cores), *(["-icount", "shift=2"] if cores == 1 or in_turns else [])]
         quick = "nokaslr mitigations=off cryptomgr.notests init_on_alloc=0"
         qemu += ["-append", f"console=ttyAMA0 loglevel=1 panic=-1 {quick} EXCHANGE={exchange}"]
         for number, folder in enumerate(folders):
@@ -219,6 +221,7 @@ def main():
     parser.add_argument("--share", action="append", default=[], help="a folder that the guest may read and write")
     parser.add_argument("--cpu", default=DEFAULT_CPU, help="QEMU's name of the processor")
     parser.add_argument("--cores", type=int, default=1, help="with more than one, the guest has the real time")
+    parser.add_argument("--in-turns", action="store_true", help="cores take turns, so a busy host times nothing out")
     parser.add_argument("--kernel", help="the folder of another kernel's package, unpacked, as for larger pages")
     parser.add_argument("command")
     given = parser.parse_args()
@@ -236,6 +239,7 @@ def main():
         shared=given.share,
         cpu=given.cpu,
         cores=given.cores,
+        in_turns=given.in_turns,
         kernel=given.kernel,
     )
     sys.exit("The guest stopped before the command had ended." if status is None else status)
