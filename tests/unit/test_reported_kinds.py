@@ -119,7 +119,7 @@ SAYS = [
     ),
     (
         "F xla/a.cc:1] Non-OK-status: run()\nStatus: INTERNAL: ptxas exited with non-zero error code 139, output:",
-        "assembler, crashed",
+        "assembler, could not",
     ),
     ("RuntimeError: CUDA operation failed: device kernel image is invalid", "CUDA error 200"),
     (
@@ -169,6 +169,14 @@ SAYS = [
         "ImportError: DLL load failed while importing _cut: The specified module could not be found.",
         "from one channel",
     ),
+    ("ImportError: DLL load failed while importing _cut: %1 is not a va", "another processor"),
+    ('$ ulimit -v 2000000\n$ python -c "import mesher"\nSegmentation fault', "Raise that limit"),
+    (
+        "ImportError: dlopen(/src/mesher/base.so, 2): Library not loaded: libMesherCore.1.dylib\n"
+        "  Reason: image not found",
+        "part of the same package",
+    ),
+    ("RuntimeError: Error while calling cudaGetDevice(&id) in file cut.cpp:20. code: 3, reason: in", "CUDA error 3"),
 ]
 NEVER_SAYS = [
     ("import done\nSegmentation fault (core dumped)", "imported"),
@@ -193,6 +201,15 @@ NEVER_SAYS = [
         "does not know",
     ),
     ("libc++abi: terminating with uncaught exception of type CutError\nzsh: abort      ipython", "CutErrorzsh"),
+    ('$ python -c "import mesher"\nSegmentation fault', "Import mesher alone"),
+    (
+        "F0000 00:00:1.5 2 cut.cc:15] Check failed: ok (mediapipe/cut.cc:2)\n"
+        "*** Check failure stack trace: ***\n"
+        "    @ 0x14d000001  absl::log_internal::LogMessage::Flush()\n"
+        "    @ 0x14d000002  absl::log_internal::LogMessageFatal::~LogMessageFatal()\n"
+        "    @ 0x14d000003  absl::log_in",
+        "absl::",
+    ),
 ]
 
 

@@ -30,6 +30,9 @@ def _apply(finding: Finding, mention: Mention, seen: Observation, place: str | N
     package = package_at_fault((*of_its_file, *(frame.path for frame in seen.python)), besides=row.provider)
     namespace = "".join(re.findall(r"^\w+::", finding.symbol or ""))
     named = package_in_message(" ".join((namespace, *(mention.parties.get(each, "") for each in ("type", "source")))))
+    named = named or package_in_message(
+        " ".join(re.findall(r"\S+\.(?:cc|cpp|cu|h)\b", mention.parties.get("said", "")))
+    )
     of_module = package_of_module(mention.parties.get("library", "")) if row.rule is Rule.LOAD_FAILURE else None
     finding.package = mention.parties.get("package") or finding.package or named or package or of_module
     place = place or named

@@ -49,7 +49,11 @@ def _add_place(finding: Finding, fault: Fault) -> None:
         finding.likely.append(
             "On Windows, a crash in an import often comes from an old msvcp140.dll, which a package may bring."
         )
-    if package and (fault.is_in_import or fault.imported):
+    if package and fault.is_imported_alone:
+        finding.message += f", as {package} was imported"
+        finding.likely.append(f"{package}, or a library that it loads, is not built for this system, or is damaged.")
+        finding.fix = f"Install {package} anew, or in another version. The next command shows which library it is."
+    elif package and (fault.is_in_import or fault.imported):
         finding.message += f", as {package} was imported"
         finding.likely.append(CLASHES)
         finding.fix = f"Import {package} alone. If that works, import it first; if not, install it anew."
@@ -199,6 +203,9 @@ def add_leads(finding: Finding, fault: Fault, moment: Moment) -> None:
         if is_sure and re.match(r"[A-Z]\w+Error: ", fault.last_words):
             finding.likely.append("That exception was raised in a callback. PyQt, for one, then aborts the process.")
     _add_signals_lead(finding, fault)
+    if fault.is_under_a_limit:
+        finding.likely = ["It reached the limit that `ulimit -v` sets. OpenBLAS reserves addresses for each core."]
+        finding.fix = "Raise that limit, or start Python with OPENBLAS_NUM_THREADS=1."
     innermost = " ".join(f"{file_name(frame.module or '')}!{frame.symbol or ''}" for frame in fault.native[:8])
     place = next((each for each in CRASH_PLACES if re.search(each.pattern, innermost)), None)
     if any("/lib-dynload/" in (frame.module or "") and "_ctypes" not in innermost for frame in fault.native[:1]):

@@ -123,6 +123,7 @@ _OWN_WORDS = (
     (r"mmcv", "mmcv"),
     (r"detectron2", "detectron2"),
     (r"tiny-?cuda-?nn", "tinycudann"),
+    (r"dlib[/:]", "dlib"),
     (r"spconv", "spconv"),
     (r"onnxruntime", "onnxruntime"),
     (r"opencv|cv::", "opencv-python"),

@@ -7,7 +7,7 @@ _TRANSLATIONS = {
     1114: "initiali[sz]|inicializ|inizializ|inicjow|inicjaliz|инициализ|初始化|初期化|초기화|başlatma",
     182: "operating system cannot run|Betriebssystem kann|exploitation ne peut|sistema opera\\w+ n|система не может"
     "|操作系统无法运行|作業系統無法執行|オペレーティング|운영 체제",
-    193: "Win32",
+    193: "Win32|^%1 ",
     1455: "paging file|Auslagerungsdatei|pagination|paginaci|paginaç|подкачки|页面文件|分頁檔|ページング|페이징",
     127: "proced[uú]r|procédure|Prozedur|proceso|procedimiento|procedimento|процедур"
     "|的程序|プロシージャ|프로시저|yordam",

@@ -161,7 +161,7 @@ def _fault(stack: Stack, text: str) -> Fault:
     fault.signal = "SIGABRT" if is_terminated or _has(frames[:8], frame_names.ABORT) else ""
     if stack.frames and not frames:
         fault.handler_frames = len(stack.frames)
-        fault.likely.append("The stack has only the frames of the signal's handler, and not the place.")
+        fault.likely.append("The stack has only the frames that reported the failure, and not its place.")
         return fault
     if _is_cut_off(stack) or (_NUMBERED_DOWN.match(text, stack.position) and "\n#0 " not in text):
         return _of_outer_frames(fault)

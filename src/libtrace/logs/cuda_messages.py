@@ -24,7 +24,8 @@ _NAMES = re.compile(
 _NUMBER = re.compile(
     r"cuda (?:runtime |execution failed with )?(?:error|failure)"
     r"(?: in [\w:~]+| code)?[:= ]*\(?(\d{1,3})\b(?![.:]\w)|\[(\d{1,3})\] Call to cu"
-    r"|(?:== cudaSuccess \(|THCudaCheck FAIL .{0,300}? error=)(\d{1,3})(?: vs\. 0\)| :)",
+    r"|(?:== cudaSuccess \(|THCudaCheck FAIL .{0,300}? error=|while calling cuda\w+\(.{0,400}? code: )"
+    r"(\d{1,3})(?: vs\. 0\)| :|, )",
     re.IGNORECASE,
 )
 _IS_ABOUT_CUDA = re.compile(

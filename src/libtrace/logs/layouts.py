@@ -183,6 +183,12 @@ LAYOUTS = (
         starts_in_handler=True,
     ),
     _layout(
+        LogFormat.BACKTRACE,
+        r"(?P<address>0x[0-9A-F]{16})\s+(?P<symbol>[A-Za-z_][\w:~]*)$",  # of TensorFlow
+        Platform.WINDOWS,
+        starts_in_handler=True,
+    ),
+    _layout(
         LogFormat.VALGRIND,
         rf"(?:(?P<first>at)|by) {_ADDRESS}: (?P<symbol>.+?)(?: \((?:in (?P<module>\S+)|(?P<source>\S+:\d+))\))?$",
     ),

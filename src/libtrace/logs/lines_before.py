@@ -3,6 +3,7 @@
 import re
 
 from libtrace.logs.observations import Fault
+from libtrace.logs.tracebacks import line_at
 
 NEARBY = 600  # characters
 _COMPLAINT = re.compile(
@@ -48,6 +49,8 @@ def add_what_ran(fault: Fault, text: str, start: int, end: int) -> None:
     earliest, line_start = max(start - NEARBY, 0), text.rfind("\n", 0, start) + 1
     last_import = _LAST_IMPORT.search(text, earliest, line_start) or _IMPORT_AS_COMMAND.match(text, end)
     fault.imported = last_import[1] if last_import else None
+    fault.is_imported_alone = bool(last_import and " -c " in line_at(text, last_import.start(1)))
+    fault.is_under_a_limit = bool(re.search(r"ulimit -S?v\s+\d", text[earliest:line_start]))
     fault.is_after_the_work = bool(_RESULT_OF_TESTS.search(text, earliest, line_start))
     running = _RUNNING.search(text, earliest, start) or _RUNNING.search(text, earliest, line_start)
     running = running or _TEST_ON_ITS_LINE.search(text, max(line_start, earliest), start)

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from libtrace.knowledge.packages import package_at_fault, package_of
+from libtrace.knowledge.packages import package_at_fault, package_in_message, package_of
 from libtrace.knowledge.prose import is_in_prose
 from libtrace.knowledge.windows_messages import load_error_in
 from libtrace.logs.observations import FailedLoad, LogFormat
@@ -168,6 +168,11 @@ def _add_warnings_context(failed: FailedLoad, text: str) -> None:
             failed.is_serious, failed.python = True, python
 
 
+def _speaker(text: str, position: int) -> str | None:
+    """The package whose tag or source file is on that line, before the loader's words."""
+    return package_in_message(text[max(text.rfind("\n", 0, position) + 1, position - 300) : position])
+
+
 def parse(text: str) -> Iterator[FailedLoad]:
     of_macos = list(_found(_DYLD, text)) or _found(_OTHER_PROCESSOR, text)  # the start may be cut off
     of_dyld = (_failure(Platform.MACOS, each.start(), each["name"] or "", each[0]) for each in of_macos)
@@ -184,5 +189,8 @@ def parse(text: str) -> Iterator[FailedLoad]:
                 failed.python = traceback_near(text, failed.position, NO_KINDS)
             _add_warnings_context(failed, text)
             failed.imported = failed.imported or imported_before(text, failed.position, failed.python)
+            failed.imported = failed.imported or (
+                None if failed.python or failed.name else _speaker(text, failed.position)
+            )
             failed.is_frozen = is_frozen
             yield failed

@@ -82,6 +82,8 @@ class Fault(Observation):
     is_in_collector: bool = False
     tells_of_cpp_exception: bool = False  # by Windows' code for one, beside the status
     imported: str | None = None  # by the command or the statement just before it
+    is_imported_alone: bool = False  # by a command that does nothing else
+    is_under_a_limit: bool = False  # on its addresses, which the log sets or shows
     during: str | None = None  # the test or the statement that was running
 
     @property

@@ -15,7 +15,7 @@ DEEPEST_HANDLER = 12
 _ALIKE = {LogFormat.GDB, LogFormat.ADDRESS_SANITIZER, LogFormat.COREDUMPCTL, LogFormat.BACKTRACE}  # for some frames
 _LINE = re.compile(r"^.+(?:\n(?:at|from) [^\s:]+(?::\d+)*$)?", re.MULTILINE)
 _UNMISTAKABLE = re.compile(r"(?<=[\s:\]|])(?:/[^\s(]{1,300}\([^\s)]{0,400}\) ?\[0x|(?:frame )?#\d+:? +0x|@ +0x\w+  )")
-_LOGS_A_FATAL = re.compile(r"[\w:]*::(?:LogMessage(?:Fatal)?|RayLog|ArrowLog|CerrLog)::")
+_LOGS_A_FATAL = re.compile(r"[\w:]*::(?:LogMessage(?:Fatal)?|RayLog|ArrowLog|CerrLog)::|.*::InstallStacktraceHandler")
 _PLACE = re.compile(r"PC: @ +(0x[0-9a-f]+)")
 _CUT_IN_A_NAME = re.compile(r"#\d+ +0x\w+ in [\w:]+")
 _NO_NAME = re.compile(
@@ -120,6 +120,16 @@ def _innermost_first(stack: Stack) -> list[Frame]:
     return frames[::-1] if stack.layout.is_outermost_first else frames
 
 
+def _lacks_its_end(frame: Frame, before: Frame) -> bool:
+    """A C++ name, in a stack whose names have their parentheses."""
+    return (
+        not frame.module
+        and "::" in (frame.symbol or "")
+        and "(" not in (frame.symbol or "")
+        and "(" in (before.symbol or "")
+    )
+
+
 def read_stacks(text: str) -> list[Stack]:
     stacks: list[Stack] = []
     last, gap, title = None, 0, ""
@@ -128,6 +138,8 @@ def read_stacks(text: str) -> list[Stack]:
         line = _frame_line(short) or _frame_behind_prefix(short)
         if line and last and line.layout.format is LogFormat.GDB and _CUT_IN_A_NAME.fullmatch(short):
             line = None if found.end() >= len(text.rstrip()) else line
+        if line and last and found.end() >= len(text.rstrip()) and _lacks_its_end(line.frame, last.frame):
+            line = None
         if line is None:
             gap, title = gap + 1, found[0]
             last = None if frame_names.STACK_TITLE.search(title) else last
@@ -151,7 +163,7 @@ def past_handler(stack: Stack) -> list[Frame]:
     """Without the frames of a handler that only reported the signal, or raised it again."""
     frames = stack.frames
     of_logger = [depth for depth, each in enumerate(frames[:DEEPEST_HANDLER]) if _LOGS_A_FATAL.match(each.symbol or "")]
-    if of_logger and frames[of_logger[-1] + 1 :]:
+    if of_logger:
         return frames[of_logger[-1] + 1 :]
     if stack.place and stack.place in (addresses := [frame.address for frame in frames]):
         return frames[addresses.index(stack.place) :]

@@ -143,6 +143,8 @@ def _foreign_call_fix(run: Run, fatal: Crash) -> str:
 
 
 def _fix_in_python(run: Run, fatal: Crash) -> str:
+    if fatal.cause == Cause.ABORT and not run.source.has_whole_faults:
+        return "Look for a line with `Fatal Python error` before the stack, which gives Python's reason."
     if fatal.cause != Cause.FAULT:
         line = describe.own_line(run, fatal.moment)
         return f"The program asked for this signal itself{f', at {line}' if line else ''}. Look at what led there."

@@ -101,6 +101,12 @@ def _own_stem(symbol: str, path: str) -> str | None:
     return stem[1] if stem and stem[1].lower() in path.rpartition("-packages/")[2].lower() else None
 
 
+def _is_its_own(missing: str, path: str) -> bool:
+    """Whether it begins with the name of the module's folder."""
+    folder = "".join(path.lower().split("/")[-2:-1])
+    return len(folder) > 3 and missing.lower().startswith(f"lib{folder}") and "-packages/" not in path
+
+
 def _is_outside_packages(path: str) -> bool:
     return bool(path) and ("-packages/" not in path or "/../../" in path)
 
@@ -269,6 +275,11 @@ class StatedLoad:
         elif missing == LIBOMP:  # an older dyld does not say where it has looked
             fix = f"If {self._user} should have brought it, install that again. Otherwise brew install libomp, and put "
             fix += "that package's lib folder on DYLD_FALLBACK_LIBRARY_PATH before Python starts."
+        elif _is_its_own(missing, self._failed.name or ""):
+            variable = "DYLD_FALLBACK_LIBRARY_PATH" if self._run.is_macos else "LD_LIBRARY_PATH"
+            likely = "By its name, it is a part of the same package."
+            fix = f"If you built that, finish its installation, and put the folder with {missing} on {variable}. "
+            fix += "Otherwise install the package again."
         elif self._run.is_macos:
             fix = "Install it (with Homebrew or conda). If another version of it is installed, "
             fix += f"install {needer or self._user} again, in a build for that version."
@@ -382,6 +393,8 @@ class StatedLoad:
                 if is_by_name
                 else "Check its path"
             )
+            if not self.library:
+                return _Words(cause, "was not found, or lacks a DLL that it needs", fix)
             if self._package and not is_by_name and self.library:
                 first = f"Install {user} and what it uses in versions that belong together, and check this path"
             return _Words(cause, "was not found, or lacks a DLL that it needs", f"{first}. If it is there: {fix}")
@@ -407,5 +420,5 @@ class StatedLoad:
             return _Words(Cause.INIT_FAILED, said, OLDER_PROCESSOR.format(package=user), likely)
         if words := load_error_words(code):
             return _Words(cause, f"could not be loaded: {words}", WINDOWS_FIXES.get(code, f"Install {user} again."))
-        likely = "Most often, a DLL that it needs was not found."
+        likely = "The reason cannot be read from the log. Most often, a DLL that it needs is missing or too old."
         return _Words(cause, "could not be loaded", f"{VISUAL_RUNTIME_UPDATE} Then install {user} again.", likely)

@@ -415,7 +415,8 @@ CRASHES = (
             r"Fatal error condition occurred in (?P<source>\S+:\d+): (?!aws_thread_launch)(?P<said>.*)",
         ),
         message="{place} aborted the process over a failed check",
-        fix="That code gave up on purpose, and the message names the check. If the values that reach it are sound, "
+        fix="That code gave up on purpose, and names the check before any stack. If the values that reach it are "
+        "sound, "
         "try another version of {owner}, and send this report to its maintainers.",
     ),
     KnownMessage(
@@ -480,6 +481,7 @@ CRASHES = (
             r"\*\*\* SIGTERM (?:\(@\w+\) )?received (?:by PID|at time)",
             r"Caught signal number 15 Terminate",
             r"The process receives a SIGTERM",
+            r"Received SIGTERM\. Terminating",
             r"SignalException: Process \d+ got signal: (?:1|15)\b",
             r"Received (?:1|15|Signals\.SIG(?:HUP|TERM)) death signal, shutting down",
         ),
@@ -608,10 +610,10 @@ CRASHES = (
         ),
         Rule.NATIVE_EXIT,
         message="one rank ended with an error, or too early, and the job was ended over that",
-        fix="Look further up for that rank's own error: these lines only follow from it. If it has none, give every "
-        "rank "
-        "the same number of steps.",
+        fix="Start from that rank's own error, which comes before: these lines only follow from it. A rank that ends "
+        "early, with fewer steps, gives them too.",
         weight=Weight.SYMPTOM,
+        follows_its_reason=True,
     ),
     KnownMessage(
         "an MPI launcher",

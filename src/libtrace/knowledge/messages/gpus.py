@@ -267,10 +267,10 @@ GPUS = (
     ),
     KnownMessage(
         "CUDA's compiler",
-        (r"ptxas exited with non-zero error code (?:139|11|134|6)\b",),
+        (r"ptxas exited with non-zero error code (?:139|11|134|6)\b", r"ptxas [\d.]+ has a bug"),
         Rule.CUDA_ERROR,
         Cause.RETURNED,
-        "ptxas, CUDA's assembler, crashed as it compiled a kernel",
+        "this version of ptxas, CUDA's assembler, could not compile a kernel",
         "Use another version of ptxas: upgrade nvidia-cuda-nvcc, and take other toolkits off PATH.",
         "That release of ptxas has a fault, or does not fit the framework.",
     ),
@@ -357,7 +357,7 @@ GPUS = (
         (
             r"(?P<part>cublas|cusparse|curand) runtime error ?: \w",
             r"Error: (?P<part>cuFFT|cusolver) error: (?:CUFFT_(?!SUCCESS)|\d)",
-            r"Error while calling (?P<part>cu(?:dnn|blas|rand|solver)\w+)\((?s:.{1,600}?)reason: (?P<reason>.*)",
+            r"Error while calling (?P<part>cu(?:dnn|blas|rand|solver)\w+)\((?s:.{1,600}?reason: (?P<reason>[^\n]*))?",
         ),
         Rule.CUDA_ERROR,
         Cause.RETURNED,

@@ -288,6 +288,7 @@ _PARENTS = (
         rf"\(by signal {_NUMBER}\)",
         rf"Received signal {_NAME}$",
         rf"Negsignal\.{_NAME}",
+        rf"signal_name\W{{1,3}}{_NAME}",
         r"terminated by signal (?P<shifted>32212\d{5})\b",
         rf"[Uu]nable to start (?:the application )?correctly{_STATUS}",
         r"echo \$\?\n(?P<status>13\d)$",

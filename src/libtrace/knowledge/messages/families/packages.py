@@ -87,6 +87,17 @@ OF_PACKAGES = (
     KnownMessage(
         "llama.cpp",
         (
+            r"error loading model: (?!unable to allocate)",
+            r"llama_\w+: failed to load model",
+            r"Failed to load model from file",
+        ),
+        message="llama.cpp could not read the model's file",
+        likely="The file is cut short, or its format or architecture is older or newer than this llama.cpp knows.",
+        fix="Check the download's size. Use a GGUF file, and upgrade llama-cpp-python.",
+    ),
+    KnownMessage(
+        "llama.cpp",
+        (
             r"Failed to create llama_context",
             r"unable to allocate \w+ buffer",
             r"command buffer \d+ failed with status 5",
@@ -146,6 +157,15 @@ OF_PACKAGES = (
         message="NumPy could not get LAPACK's workspace",
         likely="Memory ran out, or the matrix is too large for 32-bit sizes.",
         fix="Use a smaller matrix, or a truncated or randomized method.",
+    ),
+    KnownMessage(
+        "an MPI launcher",
+        (r"\[mpiexec@\S+\] .*unrecognized argument", r"mpirun: Error: unknown option", r"not enough slots available"),
+        Rule.NATIVE_EXIT,
+        message="MPI's launcher refused to start the job",
+        likely="It was given an option of another MPI's launcher, or more ranks than there are cores.",
+        fix="See which launcher it is (mpiexec --version), and use that of the MPI which the package is built for. "
+        "Only Open MPI has --oversubscribe.",
     ),
     KnownMessage(
         "Open MPI",

@@ -189,8 +189,9 @@ WARNINGS = (
     KnownMessage(
         "a failed check",
         (rf"{NATIVE_FILE}{AT_LINE}",),
-        message="{package} refused a call in its native code, and raised that as an exception",
-        fix="The message names the check that failed. Look at the values that reach that call.",
+        message="a check failed in native code under {package}, which raised that as an exception",
+        fix="Start from the message, and look at the values that reach that call. If they are sound, try another "
+        "version or build of {owner}.",
         weight=Weight.WARNING,
         needs=rf"{RAISED}.*{NATIVE_FILE}{AT_LINE}|: error: \(-\d+",
         parties=(SOURCE,),
