@@ -177,6 +177,18 @@ SAYS = [
         "part of the same package",
     ),
     ("RuntimeError: Error while calling cudaGetDevice(&id) in file cut.cpp:20. code: 3, reason: in", "CUDA error 3"),
+    (
+        "ImportError: /e/site-packages/mesher/a/../../mesh_tools.libs/libgomp-0a1b2c3d.so.1: cannot allo"
+        "cate memory in static TLS block",
+        "Import mesh-tools before",
+    ),
+    (
+        "Program received signal EXC_BAD_ACCESS, Could not access memory.\n"
+        "Reason: KERN_INVALID_ADDRESS at address: 0x0000000000000010\n"
+        "#0  0x0000000100001000 in H5F_cut (f=0x1) at H5F.c:17\n"
+        "#1  0x0000000100002000 in run (a=0) at run.c:5",
+        "another version of HDF5",
+    ),
 ]
 NEVER_SAYS = [
     ("import done\nSegmentation fault (core dumped)", "imported"),

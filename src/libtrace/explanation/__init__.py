@@ -39,6 +39,13 @@ def _of_fault(run: Run, moment: Moment, fault: Fault) -> Finding | None:
     mention = fault.telling_message
     if finding.rule == Rule.CRASH and not finding.diagnosis and not (mention and mention.row.message):
         add_leads(finding, fault, moment)
+    elif finding.rule == Rule.BLAS_CRASH and finding.signal == "SIGILL":
+        finding.likely.append("It chose code for a processor that this one is not, or has a fault in that choice.")
+        finding.fix = (
+            f"Install another version of {finding.package or 'it'}. With OpenBLAS, OPENBLAS_CORETYPE names the "
+            "processor, "
+            "such as ARMV8 or Nehalem."
+        )
     elif not fault.native:
         add_pythons_side(finding, fault)
     if finding.rule == Rule.CRASH and mention:

@@ -112,6 +112,9 @@ def of_wait(run: Run, moment: Moment) -> Finding:
     set_moment(finding, run, moment)
     set_library(finding, run, waiter.library)
     finding.details = [Detail("in", describe.exact_place(run, moment.native[0]))]
+    callers = (each for each in moment.native if each.library and each.library is not waiter.library)
+    if caller := next((each for each in callers if not each.is_system), None):
+        finding.details.append(Detail("from", describe.code(run, caller)))
     finding.likely = ["If the program hung, this is where. If it crashed, this is not the thread that did."]
     finding.fix = "Find what it waits for, in the stacks of all threads (gdb: thread apply all bt)."
     names = [(run.symbol_name(frame) or "").lower() for frame in moment.native]
@@ -138,5 +141,5 @@ def of_wait(run: Run, moment: Moment) -> Finding:
         finding.fix = 'Upgrade OpenBLAS, start workers with "spawn", or start Python with OPENBLAS_NUM_THREADS=1.'
     elif any(name.startswith(("gomp_", "__kmp_")) for name in names):
         finding.likely.append("In a forked child, OpenMP waits for threads or locks that only the parent has.")
-        finding.fix = f'If it is a forked worker, start it with "spawn". Otherwise: {finding.fix}'
+        finding.fix = f'If it is a forked worker, start it with "spawn". Try OMP_NUM_THREADS=1. {finding.fix}'
     return finding

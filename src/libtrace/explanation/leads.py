@@ -9,7 +9,7 @@ from libtrace.knowledge import fixes
 from libtrace.knowledge.crash_places import CRASH_PLACES, DAMAGED_EARLIER, PYTHON_PLACES
 from libtrace.knowledge.crash_signs import PYTHON_EVALUATION, TERMINATE
 from libtrace.knowledge.frame_names import BINDS_A_LIBRARY, STARTS_A_LIBRARY
-from libtrace.knowledge.packages import package_at_fault, package_in_message
+from libtrace.knowledge.packages import owner_of_symbol, package_at_fault, package_in_message
 from libtrace.knowledge.paths import file_name
 from libtrace.knowledge.windows_codes import CPP_EXCEPTIONS, FAST_FAIL, ILLEGAL_INSTRUCTION
 from libtrace.logs.observations import Fault, LogFormat
@@ -19,7 +19,6 @@ from libtrace.vocabulary.records import Platform
 from libtrace.wording.crashes import UNKNOWN_OWNER
 
 _STANDARD = re.compile(r"[/\\]lib(64)?[/\\](python[\d.]+t?[/\\]|(?!python))(?!.*-packages)", re.IGNORECASE)
-CLASHES = "It clashes with a library that was loaded before it, or is not built for this system."
 NO_LIBRARY = "The log does not show which library it was. The next command does."
 NO_PLACE = "No place can be read from the log. The next command shows it; python -X faulthandler shows the Python line."
 
@@ -44,6 +43,8 @@ def _add_place(finding: Finding, fault: Fault) -> None:
         place = next((each for each in PYTHON_PLACES if re.search(each.pattern, line)), DAMAGED_EARLIER)
         place = DAMAGED_EARLIER if fault.is_in_collector else place
         _add_guess(finding, place.likely, place.fix)
+        if caller := package_at_fault(frame.path for frame in fault.python):
+            finding.details.append(Detail("under", f"a call that {caller} made"))
         return
     if fault.is_in_import and fault.platform == Platform.WINDOWS and fault.code != ILLEGAL_INSTRUCTION:
         finding.likely.append(
@@ -55,7 +56,7 @@ def _add_place(finding: Finding, fault: Fault) -> None:
         finding.fix = f"Install {package} anew, or in another version. The next command shows which library it is."
     elif package and (fault.is_in_import or fault.imported):
         finding.message += f", as {package} was imported"
-        finding.likely.append(CLASHES)
+        finding.likely.append("It clashes with a library that was loaded before it, or is not built for this system.")
         finding.fix = f"Import {package} alone. If that works, import it first; if not, install it anew."
     elif fault.is_in_import:
         finding.message += ", as an extension module was imported"
@@ -98,9 +99,11 @@ def _called_at(frame: PythonFrame) -> Detail:
 def _add_signals_lead(finding: Finding, fault: Fault) -> None:
     name = finding.package or finding.library or "the package that crashes"
     if finding.signal in ("SIGILL", "STATUS_ILLEGAL_INSTRUCTION") and not fault.message:
-        finding.likely = [each for each in finding.likely if each != CLASHES]
+        finding.likely = [each for each in finding.likely if "is not built for this" not in each]
         likely = "The code was built for a newer processor than this one, or than its emulator offers."
         _add_guess(finding, likely, fixes.OLDER_PROCESSOR.format(package=name))
+    elif finding.signal == "SIGBUS" and fault.platform == Platform.LINUX and fault.native:
+        finding.likely.append("It used a bad pointer, or a mapped file that is cut short, as when /dev/shm is full.")
     elif finding.signal == "SIGBUS" and fault.platform == Platform.LINUX:
         likely = "A mapped file or library is cut short, or /dev/shm is full. On Arm, it can be a misaligned access."
         _add_guess(finding, likely, f"Fetch or install again what it was reading. {fixes.MORE_SHARED_MEMORY}")
@@ -130,7 +133,7 @@ def _add_loads_lead(finding: Finding, fault: Fault) -> None:
         map(PYTHON_EVALUATION.match, takewhile(_is_inside, names))
     ):
         finding.likely.append(
-            "It was as a library started up. That clashes with one that was loaded before it, or is not built for this "
+            "A library was starting up. It may clash with one that was loaded before it, or is not built for this "
             "system."
         )
         finding.fix = f"Import {who} alone. If that works, import it first; if not, install it anew."
@@ -161,6 +164,10 @@ def _add_owner(finding: Finding, fault: Fault) -> None:
     namespace = re.match(r"\w+::", finding.symbol or "")
     owner = package_in_message(finding.library or (namespace[0] if namespace else "")) or (extension and extension[1])
     owner = owner or package_at_fault(frame.module or "" for frame in fault.native)
+    if not owner and finding.symbol and not any(frame.module for frame in fault.native[:1]):
+        owner = next(
+            (each for each in [owner_of_symbol(finding.symbol)] if each not in ("Python", "the C++ library")), None
+        )
     if owner and not finding.package and UNKNOWN_OWNER in (finding.fix or ""):
         first = "Look for its reason in the lines before the stack." if fault.signal == "SIGABRT" else ""
         finding.fix = (
@@ -172,7 +179,9 @@ def _add_owner(finding: Finding, fault: Fault) -> None:
 def add_leads(finding: Finding, fault: Fault, moment: Moment) -> None:
     if not (fault.signal or fault.code or fault.is_called_a_crash):
         finding.message = re.sub("^a crash in", "a crash or a hang in", finding.message)
-        finding.likely.append("The log names no signal. The advice is for a crash; for a hang, add --timeout SECONDS.")
+        finding.likely.append(
+            "No signal can be read from the log. The advice is for a crash; for a hang, add --timeout SECONDS."
+        )
     if not fault.native:
         _add_place(finding, fault)
     elif not any(frame.library for frame in moment.native):

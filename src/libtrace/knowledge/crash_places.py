@@ -117,7 +117,8 @@ PYTHON_PLACES = (
     CrashPlace(
         r"/tkinter/",
         "It was in Tk, which must be used from one thread, and must fit the system's version.",
-        "Use Tk only from the main thread, and install a Python with a later Tk.",
+        "Use Tk only from the main thread, and install a Python with a later Tk. For plots that are only saved, set "
+        "MPLBACKEND=Agg.",
     ),
     CrashPlace(
         r"/(?:ssl|hashlib|hmac)\.py",

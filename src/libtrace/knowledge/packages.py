@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from libtrace.deferred import regex
 
 _INSTALLED = regex(r".*(?:(?:site|dist)-packages|\.egg(?:-tmp)?|/egg)[/\\]+(?P<name>[A-Za-z_]\w*)")
+_BESIDE_ITS_PACKAGE = regex(r"/\.\./(?P<name>\w+)\.libs/[^/]+$")  # where auditwheel puts a wheel's libraries
 _BUILT_BY_CYTHON = regex(r"(?P<name>[a-z_]\w*)[/\\].*\.pyx$")
 # A frozen program's paths begin at the package, and writers shorten others.
 _WITHOUT_ITS_START = regex(
@@ -124,6 +125,7 @@ _OWN_WORDS = (
     (r"detectron2", "detectron2"),
     (r"tiny-?cuda-?nn", "tinycudann"),
     (r"dlib[/:]", "dlib"),
+    (r"llvm", "LLVM"),
     (r"spconv", "spconv"),
     (r"onnxruntime", "onnxruntime"),
     (r"opencv|cv::", "opencv-python"),
@@ -163,6 +165,8 @@ def package_in_message(words: str) -> str | None:
 def package_of(path: str) -> str | None:
     """The name to install. A path may pass through a package's folder, and leave it again."""
     found = _INSTALLED.match(path) or _BUILT_BY_CYTHON.match(path) or _WITHOUT_ITS_START.match(path)
+    if beside := _BESIDE_ITS_PACKAGE.search(path):
+        return beside["name"].replace("_", "-")
     is_bare_module = found and found["name"].startswith("_") and path[found.end() :].startswith(".")
     if found is None or is_bare_module or "/../../" in path:
         return None

@@ -20,7 +20,7 @@ _HEADING = re.compile(
     r"Fatal Python error: (?:(?:pygame_parachute: )?\(pygame parachute\) )?"
     r"(?:(?P<signal>Segmentation [Ff]ault|Aborted|Bus error"
     r"|Illegal instruction|Floating.point exception)|\S)"
-    rf"|Windows fatal exception: (?:(?P<named>{'|'.join(CODES_BY_WORDS)})|code (?P<code>0x[ce]\w{{7}}))"
+    rf"|Windows fatal exception: (?:(?P<named>{'|'.join(CODES_BY_WORDS)})|code (?P<code>0x[ce]\w{{7}}|0x80000003))"
 )
 _OWN_STACK = re.compile(
     r"(?:Current thread \S+(?: \[.*\])?|Stack) \(most recent call first\):\n?((?:(?!Thread |Current ).*\n?)*)"

@@ -48,7 +48,7 @@ def _count(text: str | None) -> int | None:
 
 
 def _name(text: str | None) -> str | None:
-    return None if not text or _NO_NAME.fullmatch(text) else text.partition("@")[0]
+    return None if not text or _NO_NAME.fullmatch(text) else text.partition("@")[0].removesuffix(" (")
 
 
 def _frame(layout: Layout, groups: dict[str, str | None]) -> Frame:

@@ -1,5 +1,6 @@
 """Explains a failed load from the loader's words alone, as a log has them."""
 
+import posixpath
 import re
 import shlex
 from typing import NamedTuple
@@ -158,8 +159,8 @@ class StatedLoad:
         if symptom.symbol:
             return self._lacking_symbol(demangle(symptom.symbol), cause)
         if cause is Cause.STATIC_TLS:
-            fix = "Import its package before the others"
-            fix += f", or start the program with LD_PRELOAD={subject}." if subject else "."
+            fix = f"Import {self._package.name if self._package else 'the package that needs it'} before the others"
+            fix += f", or start the program with LD_PRELOAD={posixpath.normpath(subject)} set." if subject else "."
             likely = "Libraries that were loaded before it have used up the room."
             return _Words(cause, "needs static TLS, and too little is left", fix, likely)
         if cause is Cause.EXECUTABLE_STACK:
@@ -381,6 +382,11 @@ class StatedLoad:
             if name.startswith(("libtorchcodec", "libtorio", "libtorchaudio_ffmpeg")):
                 fix = "Install an FFmpeg with shared libraries, in a version that it supports, and give its "
                 fix += "bin folder to os.add_dll_directory."
+            if provider := re.match(r"onnxruntime_providers_(openvino|dnnl|qnn|migraphx)", name):
+                fix = (
+                    f"Install the runtime of {provider[1]}, in the version that it was built for, and give the folder "
+                )
+                fix += "of its DLLs to os.add_dll_directory."
             if _NEEDS_CUDA.search(name):
                 trt = ", and TensorRT" if re.search("(?i)nvinfer|tensorrt", name) else ""
                 fix = f"Install CUDA and cuDNN{trt}, in the major versions that it was built for. Put their bin "

@@ -345,6 +345,16 @@ CRASHES = (
     KnownMessage(
         "Metal",
         (
+            r"Error: (?P<said>total bytes of NDArray > 2\*\*32|NDArray dimension length > INT_MAX"
+            r"|product of dimension sizes > 2\*\*31)",
+        ),
+        message="an array is too large for Apple's Metal",
+        fix="Use a smaller batch or input, or run that step on the CPU.",
+        platform=Platform.MACOS,
+    ),
+    KnownMessage(
+        "Metal",
+        (
             r"(?:MPS|MTL|Metal)\S*.{0,80}?: failed assertion [`'](?P<said>.*)",
             r"MPSGraphUtilities.*?error: (?P<said>.*)",
         ),
@@ -415,7 +425,7 @@ CRASHES = (
             r"Fatal error condition occurred in (?P<source>\S+:\d+): (?!aws_thread_launch)(?P<said>.*)",
         ),
         message="{place} aborted the process over a failed check",
-        fix="That code gave up on purpose, and names the check before any stack. If the values that reach it are "
+        fix="It gave up on purpose, over the check that it prints. If the values that reach it are "
         "sound, "
         "try another version of {owner}, and send this report to its maintainers.",
     ),
@@ -629,8 +639,8 @@ CRASHES = (
         (r"MPI_ABORT was invoked on (?P<who>rank \d+)", r"application called MPI_Abort\(.*\) - (?P<who>process \d+)"),
         Rule.NATIVE_EXIT,
         message="a rank called MPI_Abort, which asks MPI to end the job",
-        fix="A library on that rank gave up. Start from its reason, which it prints just before. For an internal "
-        "error, try another version of that library, or another solver or method.",
+        fix="Start from what that rank printed just before. If a library reports an internal error there, try another "
+        "version of it. If other ranks run on, try another MPI, with its own launcher.",
         weight=Weight.SYMPTOM,
         follows_its_reason=True,
     ),

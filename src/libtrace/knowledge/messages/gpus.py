@@ -417,7 +417,8 @@ GPUS = (
         Rule.CUDA_ERROR,
         Cause.RETURNED,
         "cuDNN could not start, or could not run a convolution",
-        "Free the GPU's memory, or use smaller batches. Install the cuDNN that the framework was built for, and take "
+        "Free the GPU's memory, or keep the framework from taking all of it at its start. Install the cuDNN that the "
+        "framework was built for, and take "
         "other copies off the library path.",
         "The GPU's memory is full, or the cuDNN that was found is of another version.",
         weight=Weight.SYMPTOM,

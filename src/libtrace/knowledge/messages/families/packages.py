@@ -2,7 +2,7 @@
 
 from libtrace.knowledge.fixes import LESS_MEMORY
 from libtrace.knowledge.messages.families.forms import IN_ERROR, failed_load
-from libtrace.knowledge.messages.row import KnownMessage
+from libtrace.knowledge.messages.row import KnownMessage, Weight
 from libtrace.vocabulary.verdicts import Cause, Rule
 
 OF_PACKAGES = (
@@ -94,6 +94,14 @@ OF_PACKAGES = (
         message="llama.cpp could not read the model's file",
         likely="The file is cut short, or its format or architecture is older or newer than this llama.cpp knows.",
         fix="Check the download's size. Use a GGUF file, and upgrade llama-cpp-python.",
+    ),
+    KnownMessage(
+        "OpenCV",
+        (r"\(-215:Assertion failed\) (?:!\w*\.empty\(\)|size\.width>0)",),
+        message="OpenCV was given an empty image, and raised an exception",
+        likely="imread or a camera returned None, as it does for a wrong path.",
+        fix="Check the path, and test the image for None before that call.",
+        weight=Weight.WARNING,
     ),
     KnownMessage(
         "llama.cpp",
