@@ -4,6 +4,7 @@ import _ctypes
 import ctypes
 import os
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -15,5 +16,5 @@ requests, request_writer = os.pipe()
 prefetcher.start_prefetching(requests)
 time.sleep(0.5)
 _ctypes.dlclose(prefetcher._handle)
-os.write(request_writer, b"1")
+threading.Timer(0.3, os.write, [request_writer, b"1"]).start()
 time.sleep(10)

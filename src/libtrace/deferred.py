@@ -32,6 +32,12 @@ else:
         def __getnewargs__(self):
             return tuple(self)
 
+        def __repr__(self):
+            return f"{type(self).__name__}({', '.join(map('{}={!r}'.format, self._fields, self))})"
+
+        def __setattr__(self, name, value):
+            raise AttributeError(f"{type(self).__name__} cannot be changed")
+
         def _replace(self, **changes):
             return type(self)(*self, **changes)
 

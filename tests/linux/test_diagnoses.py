@@ -185,7 +185,7 @@ def test_known_message_in_an_exception_gives_its_advice(lab):
     words = "Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE, Timeout(ms)=600)"
     lab.library("work", THROWER % f'throw std::runtime_error("{words}");', cxx=True)
     finding = crash(lab.python('load("./libwork.so").work()'))
-    assert ("ALLREDUCE timed out" in details(finding)["known as"], "same collective calls" in finding.fix) == (
+    assert ("ALLREDUCE did not finish" in details(finding)["known as"], "same collective calls" in finding.fix) == (
         True,
         True,
     )
