@@ -4,7 +4,7 @@ import pytest
 from support.pasting import printed
 
 SAYS = [
-    ("W0101 api.py:7] Received 1 death signal, shutting down workers", "a signal from outside ended"),
+    ("W0101 api.py:7] Received 1 death signal, shutting down workers", "SIGHUP ended the job"),
     (
         '  File "/e/site-packages/mesher/c.py", line 3, in <module>\n'
         "OSError: dlopen(/usr/local/lib/libcut.dylib, 2): no suitable image found. Did find:\n"
@@ -189,6 +189,12 @@ SAYS = [
         "#1  0x0000000100002000 in run (a=0) at run.c:5",
         "another version of HDF5",
     ),
+    (
+        "ImportError: /u/.cache/torch_extensions/py39/cut/cut.so: cannot open shared object file: No suc"
+        "h file or directory",
+        "compiled at its first use",
+    ),
+    ("subprocess.CalledProcessError: Command './cut a.conf' returned non-zero exit status 134", "That program crashed"),
 ]
 NEVER_SAYS = [
     ("import done\nSegmentation fault (core dumped)", "imported"),
@@ -221,6 +227,13 @@ NEVER_SAYS = [
         "    @ 0x14d000002  absl::log_internal::LogMessageFatal::~LogMessageFatal()\n"
         "    @ 0x14d000003  absl::log_in",
         "absl::",
+    ),
+    (
+        "Thread 0 Crashed:\n"
+        "0 libsystem_kernel.dylib 0x000000010000 __pthread_kill + 8\n"
+        "1 libsystem_c.dylib 0x000000010010 abort + 8\n"
+        "2 libcut.dylib 0x000000010020 give_up + 8",
+        "damaged pointer",
     ),
 ]
 

@@ -35,6 +35,8 @@ def _add_place(finding: Finding, fault: Fault) -> None:
     finding.fix = NO_PLACE if fault.format != LogFormat.FAULTHANDLER else NO_LIBRARY
     if fault.during and not fault.python:
         finding.fix = NO_LIBRARY if fault.during[0] in "'\"" else f"Run that alone. {NO_LIBRARY}"
+    if fault.is_of_another_program:
+        finding.fix = "That program crashed, and not Python. Run its command alone, and read its own output."
     for frame in fault.python[:1]:
         finding.details.append(_called_at(frame))
         finding.fix, path = f"Check what that line passes to native code. {NO_LIBRARY}", frame.path

@@ -33,6 +33,11 @@ CRASH_PLACES = (
         "Look for a line with `terminate called` before the stack, which names the exception.",
     ),
     CrashPlace(
+        r"!Tcl_Panic",
+        "Tcl gave up on purpose. As Tk starts, it does so if it is too old for this system.",
+        "Run it from a terminal, where it prints why. Use a Python with a later Tcl/Tk.",
+    ),
+    CrashPlace(
         "_crashOnException",
         "AppKit stopped over an Objective-C exception, which a toolkit for windows has usually caused.",
         "See the report's Application Specific Backtrace. Use a build of the toolkit for this macOS, from the main "
@@ -93,8 +98,8 @@ CRASH_PLACES = (
         "objects first.",
     ),
     CrashPlace(
-        r"^(?:CoreF\w+|Foundation|libobjc\S*|libsystem_\S+|ntdll\.dll|KERNELBASE\.dll)!",
-        "It is the system's own code, so its caller has handed it a null, freed or damaged pointer.",
+        r"^(?!.*!abort)(?:CoreF\w+|Foundation|libobjc\S*|libsystem_platform\S*|ntdll\.dll)!",
+        "It is the system's own code, which its caller may have handed a null, freed or damaged pointer.",
         "Look at the frames further out for that caller, and try another version of its package.",
     ),
     CrashPlace(

@@ -42,7 +42,8 @@ _SOURCE = (
 _PREFIX = re.compile(
     rf"\s*(?:(?P<source>{_SOURCE})|>|\[{_TIME}\]|{_TIME}(?: \S+ \S+\[\d+\]:| std(?:err|out) F)?|\[ *\d+\.\d+\]|E  "
     r"|(?P<level>\[?(?:INFO|WARNING|DEBUG)\]?(?: -|:)?(?= ))|(?P<error>\[?ERROR\]?(?: -|:)?(?= ))"
-    rf"|I\d{{4}} {_TIME} \d+ \w+\.py:\d+\](?= (?:{_TIME}|[IWEF]\d{{4}} |File \"|Traceback))"  # passes on a child's line
+    rf"|I\d{{4}} {_TIME} \d+ \w+\.py:\d+\]"  # which passes on a child's line
+    rf"(?= (?:{_TIME}|[IWEF]\d{{4}} |File \"|Traceback|[\w.]+Error: ))"
     r"|==\d+==|#\d+ \d+\.\d+ "
     r"|\d\d-\d\d [\d:]{8} \[?[\w./]+:\d+\]|\[[^\]\n]{20,50}\] logging\.cc:\d+:)"
 )

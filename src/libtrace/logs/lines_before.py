@@ -21,6 +21,7 @@ _RUNNING = re.compile(
     re.MULTILINE,
 )
 _OTHER_PROGRAM = re.compile(r"\S+: line \d+: +\d+ [A-Z][^/\n]{5,45}  (?!.*(?i:python|\.py\b))(\.?/.{1,200})")
+_CHILD = re.compile(r"CalledProcessError: Command '(?!.*python)(.{1,200})' ")
 _OF_THE_REPORT = re.compile(
     r"Fatal ?(?:Python|Error:(?: `|$))|Error Message|error_file|^File |^\*\*\* |^Exception (?:Type|Codes|Note)"
     r"|[-=*]{20}"
@@ -56,5 +57,5 @@ def add_what_ran(fault: Fault, text: str, start: int, end: int) -> None:
     running = running or _TEST_ON_ITS_LINE.search(text, max(line_start, earliest), start)
     if running and not fault.imported:
         fault.during = running[running.lastindex or 0]
-    elif command := _OTHER_PROGRAM.match(text, line_start):
-        fault.during = command[1]
+    elif command := _OTHER_PROGRAM.match(text, line_start) or _CHILD.search(text, max(line_start, earliest), start):
+        fault.during, fault.is_of_another_program = command[1], True

@@ -68,6 +68,7 @@ _WINDOWS = (
     r"LoadLibrary\w* failed with error:? (?P<code>\d{1,5})\b(?!.*when trying to load)[:.]? ?(?P<words>.*)",
     r"error ?: \((?P<code>\d{1,5}), 'LoadLibrary\w*', '(?P<words>[^'\n]*)",  # pywin32
     r"OSError: (?P<name>[^\n]{1,260}\.(?:dll|pyd)): Windows Error (?P<code>\d{1,5})$",  # PyPy
+    r"(?m:^)Error loading \"(?P<name>[^\"\n]+)\" or one of its dependencies(?P<there>)",
     r"Could not find module (?P<missing>)'(?P<name>[^'\n]+)'",
     r"cannot load library '(?P<name>[^'\n]+)': error (?P<code>0x[0-9a-f]{1,8})\b",
     r"Error loading Python DLL '(?P<name>[^'\n]+)'\.?\s+LoadLibrary: (?P<words>.*)",
@@ -182,6 +183,10 @@ def parse(text: str) -> Iterator[FailedLoad]:
         failed.is_serious = not (
             is_warning(line_at(text, failed.position)) or is_logged_for_debugging(text, failed.position)
         )
+        if "Falling back to [" in text[failed.position : failed.position + LOGGED_FIRST]:
+            failed.likely.append(
+                "ONNX Runtime went on with its other providers. To do without this one, leave it off the list."
+            )
         if (key := (failed.name, failed.message, failed.is_serious)) not in seen:
             seen.add(key)
             failed.python = traceback_before(text, failed.position, "ImportError|OSError") if failed.is_serious else []

@@ -85,6 +85,7 @@ class Fault(Observation):
     is_imported_alone: bool = False  # by a command that does nothing else
     is_under_a_limit: bool = False  # on its addresses, which the log sets or shows
     during: str | None = None  # the test or the statement that was running
+    is_of_another_program: bool = False  # than Python; `during` is its command
 
     @property
     def telling_message(self) -> Mention | None:

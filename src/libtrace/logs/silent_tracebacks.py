@@ -83,7 +83,11 @@ def _raised_natively(text: str, exception: re.Match[str]) -> Message | None:
     message = _message(rows.FROM_NATIVE_CODE, text, exception.start(), said=exception[0])
     is_in_cython = any(frame.path.endswith((".pyx", ".pxi")) for frame in message.python[:1])
     is_native = is_in_cython or _NATIVE_CALL.search(text, max(exception.start() - 300, 0), exception.start())
-    return message if message.python and is_native and re.match(r"\S*RuntimeError", exception[0]) else None
+    return (
+        message
+        if message.python and is_native and re.match(r"\S*(?:Runtime|Memory|System)Error", exception[0])
+        else None
+    )
 
 
 def _exceptions(text: str) -> list[re.Match[str]]:

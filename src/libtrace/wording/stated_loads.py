@@ -122,6 +122,8 @@ class StatedLoad:
         name = of_its_name or (
             None if failed.imported else package_at_fault(frame.path for frame in failed.moment.python)
         )
+        if "/torch_extensions/" in (failed.name or ""):  # the workers that wait for its build print at once
+            name = "deepspeed" if any("/deepspeed/ops/" in frame.path for frame in failed.moment.python) else name
         self._package = Package(name, None, "") if name else None
         is_missing = self._symptom.cause is Cause.NOT_FOUND and not failed.is_there
         # An import statement may name the user's own module, so no command installs that.
@@ -228,6 +230,12 @@ class StatedLoad:
         fix = missing_library_fix([missing], self._package, None)
         if _OF_JAVA.match(missing):
             likely, fix = "Java is not installed, or is looked for in the wrong folder.", JAVA_HOME
+        elif "/torch_extensions/" in path:
+            likely = "It is compiled at its first use, and that build failed, or ran in another process."
+            fix = (
+                "Read the compiler's first error, further up. Install a CUDA toolkit that fits torch, and ninja. Then "
+            )
+            fix += "remove its folder under torch_extensions."
         elif "-packages/" in path and missing == self.library:
             likely = "The package was installed from source, or from a wheel for another processor, and so lacks it."
             fix = f"Upgrade {self._user}, from a wheel for this system. Otherwise install the library itself."
@@ -388,8 +396,8 @@ class StatedLoad:
                 )
                 fix += "of its DLLs to os.add_dll_directory."
             if _NEEDS_CUDA.search(name):
-                trt = ", and TensorRT" if re.search("(?i)nvinfer|tensorrt", name) else ""
-                fix = f"Install CUDA and cuDNN{trt}, in the major versions that it was built for. Put their bin "
+                needs = "TensorRT and its CUDA" if re.search("(?i)nvinfer|tensorrt", name) else "CUDA and cuDNN"
+                fix = f"Install {needs}, in the major versions that it was built for. Put their bin "
                 fix += "folders on PATH, and give them to os.add_dll_directory."
             if self._failed.is_there:
                 return _Words(Cause.MISSING_DEPENDENCY, "is there, but a DLL that it needs was not found", fix)

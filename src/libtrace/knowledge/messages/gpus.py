@@ -115,6 +115,19 @@ GPUS = (
     KnownMessage(
         "NCCL",
         (
+            r"timeout: WorkNCCL\(SeqNum=(?P<number>\d+), (?s:.{1,1400}?)"
+            r"timeout: WorkNCCL\(SeqNum=(?!(?P=number),)(?P<other>\d+)",
+        ),
+        Rule.HANG,
+        Cause.TIMEOUT,
+        "NCCL timed out, with one rank in its call {number} and another in call {other}",
+        _SAME_CALLS,
+        "The ranks are out of step, as when only some make a call; or these are calls of different groups.",
+        weight=Weight.SYMPTOM,
+    ),
+    KnownMessage(
+        "NCCL",
+        (
             r"NCCL WARN (?P<said>Your program may be hanging, .{0,40}collective mismatch(?: around rank \d+)?)",
             r"NCCL WARN Mismatched collective detected",
             r"Error: (?P<said>Detected mismatch between collectives on ranks.{0,200})",
@@ -183,6 +196,16 @@ GPUS = (
         "NCCL_IB_DISABLE=1 or NCCL_SOCKET_IFNAME.",
         weight=Weight.SYMPTOM,
         needs=r"shared memory|[Cc]onnect|/dev/shm",
+    ),
+    KnownMessage(
+        "PyTorch",
+        (r"Some NCCL operations have failed or timed out",),
+        Rule.HANG,
+        Cause.TIMEOUT,
+        "a call of NCCL failed or timed out, so PyTorch ends the process",
+        f"{_OTHER_RANK} With NCCL_DEBUG=INFO, the first line with NCCL WARN gives the reason. Between machines, try "
+        "NCCL_IB_DISABLE=1, or name the interface in NCCL_SOCKET_IFNAME.",
+        weight=Weight.SYMPTOM,
     ),
     KnownMessage(
         "PyTorch",
@@ -404,6 +427,18 @@ GPUS = (
         "The cuDNN that was found is of another version, or does not fit the driver.",
         parties=(r"(?P<said>Memory usage: \d+ bytes free)",),
         needs=r"Memory usage: \d{10,} bytes free",  # a gigabyte or more
+    ),
+    KnownMessage(
+        "CUDA's libraries",
+        (r"Check failed: .{0,80}?(?P<part>CU(?:DNN|BLAS|SOLVER))_STATUS_SUCCESS",),
+        Rule.CUDA_ERROR,
+        Cause.RETURNED,
+        "a call of {part} failed, and the framework aborted over that",
+        "Look for an earlier error. With CUDA_LAUNCH_BLOCKING=1, a kernel's error shows at its own place. Free the "
+        "GPU's "
+        "memory, and install the cuDNN and CUDA that the framework was built for.",
+        "An earlier kernel has failed, the GPU's memory is full, or the library does not fit this build.",
+        weight=Weight.SYMPTOM,
     ),
     KnownMessage(
         "cuDNN",

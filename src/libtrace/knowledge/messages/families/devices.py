@@ -13,6 +13,7 @@ OF_DEVICES = (
         "a framework",
         (
             r"Out of memory allocating [\d,]+ bytes",
+            r"cuda\.(?:memory\.)?OutOfMemoryError|torch\.OutOfMemoryError|ResourceExhaustedError",
             r"Invalid buffer size: [\d.]+ Gi?B",
             r"(?:CUDA|GPU|XPU|NPU|device)\b.{0,40}?(?i:out of memory)|(?i:out of memory).{0,40}?(?:CUDA|GPU)",
         ),
@@ -77,8 +78,8 @@ OF_DEVICES = (
         Rule.CUDA_ERROR,
         Cause.RETURNED,
         "a call of CUDA failed, and the log has no code for the error",
-        "Check that nvidia-smi shows the GPU, and install a build of {owner} for this driver and GPU. With "
-        "CUDA_LAUNCH_BLOCKING=1, an earlier kernel's error shows at its own place.",
+        "Run it with CUDA_LAUNCH_BLOCKING=1, where an earlier kernel's error shows at its own place. If it fails at "
+        "its very start, check nvidia-smi, and install a build of {owner} for this driver and GPU.",
         parties=(SOURCE,),
     ),
     KnownMessage(

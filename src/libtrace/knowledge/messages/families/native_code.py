@@ -77,7 +77,7 @@ OF_NATIVE_CODE = (
         "a parent process",
         (
             r"(?i:(?:workers?|engine|(?:sub)?process(?:es)?|raylet|server|kernel|actor|child)\b.{0,60}?"
-            r"\b(?:died|crashed|is dead|(?:exited|terminated) (?:unexpectedly|abnormally)))",
+            r"\b(?:died|crashed|is dead|is killed|(?:exited|terminated|quit) (?:unexpectedly|abnormally)))",
             r"(?:Error|Exception): .{0,80}(?:exited unexpectedly|(?:process|instance|server) crash)",
             r"TerminatedWorkerError:|BrokenProcessPool:",
             r"EngineDeadError: |WorkerLostError: |KilledWorker: |Termination is unexpected",
@@ -86,7 +86,7 @@ OF_NATIVE_CODE = (
         message="another process of the job has died, and this text does not say why",
         likely="It raised an exception of its own, crashed in native code, or was killed for its memory.",
         fix="Look for its own error, further up or in its own log. If there is none, `dmesg` shows whether the kernel "
-        "killed it.",
+        "killed it. Try it with no workers, as with num_workers=0.",
         needs=rf"{IN_ERROR}| E \d+ |KilledWorker: |Termination is unexpected|ExitCode"
         "|ChildFailedError|BrokenProcessPool",
     ),

@@ -15,6 +15,17 @@ OF_PACKAGES = (
         fix="Install gcc and Python's headers. For -lcuda, put the folder that has libcuda.so on LIBRARY_PATH.",
     ),
     failed_load(
+        Cause.OTHER,
+        r"PassManager::run failed",
+        r"CompilationError: at \d+:\d+",
+        r"Cannot load (?:cpu|cuda|cpu or cuda) kernel",
+        r"^Assembler messages:\nInternal error",
+        message="{package} compiles kernels as it runs, and that failed",
+        likely="The compiler, such as Triton or gcc, is missing or broken here, or does not support this device or "
+        "type.",
+        fix="Read the compiler's own error, just before. Try another version of it, or a mode that compiles nothing.",
+    ),
+    failed_load(
         Cause.NOT_FOUND,
         r"Encountered unresolved custom op: ",
         r"Op type not registered '\w+' in binary",
@@ -101,6 +112,13 @@ OF_PACKAGES = (
         message="OpenCV was given an empty image, and raised an exception",
         likely="imread or a camera returned None, as it does for a wrong path.",
         fix="Check the path, and test the image for None before that call.",
+        weight=Weight.WARNING,
+    ),
+    KnownMessage(
+        "PyTorch",
+        (r"Placeholder storage has not been allocated on MPS device",),
+        message="an operation on Apple's GPU was given a tensor that is not there",
+        fix="Move the model and all of its inputs to the same device.",
         weight=Weight.WARNING,
     ),
     KnownMessage(
