@@ -69,7 +69,7 @@ SAYS = [
         "1 mesher.cpython-313-darwin.so 0x000000010010 run + 8",
         "another version of mesher,",
     ),
-    ("OSError: [Errno -101] NetCDF: HDF error: 'a.nc'\nfree(): invalid pointer", "may be the cause"),
+    ("OSError: [Errno -101] NetCDF: HDF error: 'a.nc'\nfree(): invalid pointer", "may show the cause"),
     (
         "Primary job  terminated normally, but 1 process returned\n"
         "a non-zero exit code. Per user-direction, the job has been aborted.",
@@ -195,6 +195,7 @@ SAYS = [
         "compiled at its first use",
     ),
     ("subprocess.CalledProcessError: Command './cut a.conf' returned non-zero exit status 134", "That program crashed"),
+    ("MPID_Init(64).......:  PMI2 init failed: 1\nAborted", "did not reach its launcher"),
 ]
 NEVER_SAYS = [
     ("import done\nSegmentation fault (core dumped)", "imported"),

@@ -71,7 +71,7 @@ def _point_to_notes(findings: list[Finding], first: Observation) -> None:
         return
     is_bare = not (first.native or first.telling_message)
     if first.follows_a_complaint or (is_bare and any(each.rule in _CAN_CRASH for each in findings[1:])):
-        findings[0].likely.append("What the log says before the crash, below, may be the cause.")
+        findings[0].likely.append("An earlier line of the log may show the cause. It is the note below.")
 
 
 def _finding(log: Log, observation: Observation) -> Finding | None:

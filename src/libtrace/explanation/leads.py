@@ -99,7 +99,7 @@ def _called_at(frame: PythonFrame) -> Detail:
 
 
 def _add_signals_lead(finding: Finding, fault: Fault) -> None:
-    name = finding.package or finding.library or "the package that crashes"
+    name = finding.package or finding.library or "that package"
     if finding.signal in ("SIGILL", "STATUS_ILLEGAL_INSTRUCTION") and not fault.message:
         finding.likely = [each for each in finding.likely if "is not built for this" not in each]
         likely = "The code was built for a newer processor than this one, or than its emulator offers."

@@ -175,8 +175,8 @@ def _with_last_resort(log: Log, text: str) -> Log:
 
 def _with_what_came_before(log: Log, text: str) -> Log:
     """A crash may follow from an earlier line, which only a family knows."""
-    fault = log.observations[0]
-    if len(log.observations) > 1 or not isinstance(fault, Fault):
+    fault = log.observations[-1]
+    if not (isinstance(fault, Fault) and all(isinstance(each, Fault) for each in log.observations)):
         return log
     start = min(fault.position, *(each.start for each in fault.told), len(text))
     message = last_resort(text[: text.rfind("\n", 0, start) + 1][-BEFORE_A_CRASH:])
@@ -187,9 +187,11 @@ def _with_what_came_before(log: Log, text: str) -> Log:
         return log
     if message.told[0].row.source in OF_THE_SAME_DEATH:
         return log
+    if any(message.position <= each.position < start for each in log.observations[:-1]):
+        return log  # it is of an earlier crash
     message.platform, message.is_serious = fault.platform, False
     fault.last_words, fault.follows_a_complaint = None, True
-    return log._replace(formats=[*log.formats, message.format], observations=[fault, message])
+    return log._replace(formats=[*log.formats, message.format], observations=[*log.observations, message])
 
 
 def read_log(content: bytes) -> Log:

@@ -28,7 +28,7 @@ _SPEAKS_OF_A_HANG = re.compile(
 _SPEAKS_OF_A_CRASH = re.compile(
     r"(?i)crash|seg\w* ?fault|segv|core ?dump|abort|exception|violation|signal handler|backtrace:"
 )
-_CALLS_IT_A_CRASH = re.compile(r"Crashed|Crash ID|\*\*\* Aborted at \d")
+_CALLS_IT_A_CRASH = re.compile(r"Crashed|crashed with |Crash ID|\*\*\* Aborted at \d")
 _NUMBERED_DOWN = re.compile(r'#[1-9]\d* +(?:Object|Source) "')
 _AT_BREAKPOINT = re.compile(r"(?:Break|Catch)point \d+(?:,| \()|reason = breakpoint")
 

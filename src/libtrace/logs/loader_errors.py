@@ -88,7 +88,7 @@ _EXTENSION_NEARBY = re.compile(r"[A-Z]:\\[^\n'\"]{1,250}\.pyd\b")
 # Before Python 3.8 the message names no module, but the traceback's last line of source does.
 _IMPORTED = re.compile(
     r"^(?:-+> ?\d+ )?(?:(?:from \.+ )?import (?P<module>[\w.]+)(?: as \w+)?|from \.*(?P<parent>\w[\w.]*) import .*)"
-    r"\n+ImportError: \Z",
+    r"\n+(?:\d+(?: .*)?\n+){0,3}ImportError: \Z",
     re.MULTILINE,
 )
 

@@ -79,7 +79,7 @@ def _mention(row: KnownMessage, found: re.Match[str]) -> Mention | None:
         line = " ".join(
             (cut_word + found[0] + text[found.end() : found.end() + LONGEST_QUOTE].partition("\n")[0]).split()
         )
-        parties.setdefault("said", line[:LONGEST_QUOTE])
+        parties.setdefault("said", quoted(line))
     return Mention(row, start, found.end(), parties)
 
 

@@ -510,9 +510,10 @@ CRASHES = (
         ),
         Rule.KILLED,
         message="a signal from outside ended the process; it did not crash",
-        likely="A launcher has ended it after another rank failed, a scheduler has, or its terminal was closed.",
-        fix="Look for the first error of the other processes, and in the logs of what watches the job. To outlive a "
-        "terminal, start it in tmux, as some launchers do not heed nohup.",
+        likely="A launcher has sent SIGTERM after another rank failed; or a scheduler has, over a limit of time or "
+        "memory.",
+        fix="Look for the first error of the other processes, and in the logs of what watches the job.",
+        parties=(r"(?P<reason>has exited due to process rank \d+) with",),
         weight=Weight.SYMPTOM,
         signal="SIGKILL",
     ),
@@ -581,6 +582,14 @@ CRASHES = (
     ),
     KnownMessage(
         "MPI",
+        (r"PMI2? init failed", r"PMI2?_Init (?:failed|returned)"),
+        Rule.NATIVE_EXIT,
+        message="MPI could not start, as it did not reach its launcher",
+        likely="A package that is built for MPI, such as h5py, was imported outside a job.",
+        fix="Start Python with the site's launcher, such as srun; or install a build of that package without MPI.",
+    ),
+    KnownMessage(
+        "MPI",
         (r"OMPI was not built with SLURM's PMI support",),
         Rule.NATIVE_EXIT,
         message="srun started the job, and this Open MPI is not built for Slurm's launcher",
@@ -630,6 +639,7 @@ CRASHES = (
             r"but \d+ process(?:es)? returned\s+a non-zero exit code",
             r"detected that one or more processes exited with non-zero status",
             r"Horovod has been shut down\. This was caused",
+            r"has exited due to process (?P<who>rank \d+) with PID",
         ),
         Rule.NATIVE_EXIT,
         message="one rank ended with an error, or too early, and the job was ended over that",

@@ -379,6 +379,7 @@ GPUS = (
         "CUDA's libraries",
         (
             r"(?P<part>cublas|cusparse|curand) runtime error ?: \w",
+            r"INTERNAL: (?=(?P<part>the library was not initialized))the library was not initialized",
             r"Error: (?P<part>cuFFT|cusolver) error: (?:CUFFT_(?!SUCCESS)|\d)",
             r"Error while calling (?P<part>cu(?:dnn|blas|rand|solver)\w+)\((?s:.{1,600}?reason: (?P<reason>[^\n]*))?",
         ),

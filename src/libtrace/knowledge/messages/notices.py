@@ -260,7 +260,7 @@ _PARENTS = (
     ),
     _notice(
         "PyTorch",
-        rf"(?P<who>DataLoader worker \(pid \d+\)) is killed by signal: {_PHRASE}",
+        rf"(?P<who>Data[Ll]oader worker \(pid \d+\)) is killed by signal: ?{_PHRASE}",
         rf"Unexpected {_PHRASE} encountered in (?P<who>worker)",
         fix="The traceback is the parent's, which only noticed. With num_workers=0 the data set's code runs in the "
         "main process; if the crash is gone then, a library may not survive the fork: try "

@@ -124,6 +124,13 @@ THREADS = (
     ),
     KnownMessage(
         "OpenMP",
+        (r"OMP: Error #13: Assertion failure at kmp_affinity\S*",),
+        message="the OpenMP runtime aborted the process, as it could not make sense of this machine's processors",
+        likely="A virtual machine or a container shows it an unusual layout of them.",
+        fix="Start Python with KMP_AFFINITY=disabled. Otherwise try another version of the runtime.",
+    ),
+    KnownMessage(
+        "OpenMP",
         (r"OMP: Error #13: Assertion failure at .*", r"OMP: Error #(?!(?:13|15|34|17\d):)\d+: .*"),
         message="the OpenMP runtime aborted the process over a failed check",
         likely="The process has forked after using it, has two copies of it, or has a release of it with a known "
