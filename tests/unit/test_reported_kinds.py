@@ -196,6 +196,8 @@ SAYS = [
     ),
     ("subprocess.CalledProcessError: Command './cut a.conf' returned non-zero exit status 134", "That program crashed"),
     ("MPID_Init(64).......:  PMI2 init failed: 1\nAborted", "did not reach its launcher"),
+    ("n:1:2 [3] proxy.cc:11 NCCL WARN Socket recv failed\nn:1:2 [3] NCCL INFO init.cc:9 -> 3", "a call of NCCL failed"),
+    ("eglInitialize failed\nFatal Python error: Segmentation fault", "OpenGL"),
 ]
 NEVER_SAYS = [
     ("import done\nSegmentation fault (core dumped)", "imported"),
@@ -235,6 +237,11 @@ NEVER_SAYS = [
         "1 libsystem_c.dylib 0x000000010010 abort + 8\n"
         "2 libcut.dylib 0x000000010020 give_up + 8",
         "damaged pointer",
+    ),
+    (
+        'LoadLibrary failed with error 126 "" when trying to load "D:\\work\\local\\cut.dll"\n'
+        'LoadLibrary failed with error 126 "" when trying to load "D:\\work\\loc',
+        "loc is there",
     ),
 ]
 

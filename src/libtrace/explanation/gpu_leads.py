@@ -22,7 +22,9 @@ def add_gpu_leads(finding: Finding, error: CudaError) -> None:
     package = package_in_message(f"{error.source or ''} {error.line or ''}")
     if package and not finding.library:
         finding.details.append(Detail("met by", package))
-        finding.message = finding.message.replace("a library has", f"{package} has")
+        if "a library has" in finding.message:
+            finding.message = finding.message.replace("a library has", f"{package} has")
+            finding.fix = f"Install a build of {package} for a CUDA that supports this GPU, or build it here."
     if error.code == ASSERTION and not error.report:
         finding.likely.append("Most often an index or a label is out of range, as in an embedding or a loss.")
         finding.fix = f"{finding.fix} If it needs the GPU, CUDA_LAUNCH_BLOCKING=1 stops it at that line."

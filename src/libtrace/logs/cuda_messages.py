@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from libtrace.knowledge.cuda import ASSERTION, ERRORS, RENUMBERED, SHUT_DOWN, STICKY, Capability
+from libtrace.knowledge.messages import LONGEST_QUOTE
 from libtrace.knowledge.prose import is_in_prose
 from libtrace.logs.observations import CudaError, LogFormat
 from libtrace.logs.stacks import Stack, exception_stack
@@ -86,6 +87,11 @@ def _is_source_code(line: str) -> bool:
     return not re.match(r"\S*Error: ", line) and bool(_SOURCE_CODE.match(line))
 
 
+def _around(line: str, end: int) -> str:
+    """A long line is quoted up to its telling words."""
+    return line[: end + 40] if end + 40 > LONGEST_QUOTE else line
+
+
 def parse(text: str, stacks: list[Stack]) -> Iterator[CudaError]:
     yield from _assertions(text)
     is_old, seen = bool(_OLD_CUDA.search(text)), set()
@@ -104,7 +110,7 @@ def parse(text: str, stacks: list[Stack]) -> Iterator[CudaError]:
             code=codes[0],
             old_code=codes[1],
             position=line.start(),
-            line=line[0],
+            line=_around(line[0], telling.end()),
             texts={telling[0]},
         )
         error.words = next(filter(None, words.groups())) if words else None

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 
 from libtrace.events import PythonFrame
-from libtrace.knowledge.prose import is_in_prose
+from libtrace.knowledge.prose import begins_as_prose, is_in_prose
 from libtrace.knowledge.signals import signal_meant
 from libtrace.knowledge.windows_codes import CODES_BY_WORDS
-from libtrace.logs.lines_before import add_what_ran
+from libtrace.logs.lines_before import add_what_ran, words_before
 from libtrace.logs.observations import Fault, LogFormat
 from libtrace.logs.stacks import number
-from libtrace.logs.tracebacks import LONGEST, python_lines
+from libtrace.logs.tracebacks import LONGEST, is_warning, python_lines
 from libtrace.vocabulary.records import Platform
 
 MOST_FAULTS = 20
@@ -70,6 +70,8 @@ def parse(text: str, *, has_crashed: bool) -> Iterator[Fault]:
         if all(frame.path.startswith("<") for frame in fault.python):  # as typed at a prompt
             fault.python = []
             add_what_ran(fault, text, *heading.span())
+            words = words_before(text, heading.start(), 1) or ""
+            fault.last_words = words if words and not (is_warning(words) or begins_as_prose(words)) else None
         if fault.python or heading.lastgroup:  # any other fatal error is a known message
             yield fault
     is_current = "Current thread" in text

@@ -24,7 +24,7 @@ _OTHER_PROGRAM = re.compile(r"\S+: line \d+: +\d+ [A-Z][^/\n]{5,45}  (?!.*(?i:py
 _CHILD = re.compile(r"CalledProcessError: Command '(?!.*python)(.{1,200})' ")
 _OF_THE_REPORT = re.compile(
     r"Fatal ?(?:Python|Error:(?: `|$))|Error Message|error_file|^File |^\*\*\* |^Exception (?:Type|Codes|Note)"
-    r"|[-=*]{20}"
+    r"|[-=*]{20}|Windows fatal exception"
 )
 _RESULT_OF_TESTS = re.compile(r"(?:Ran \d+ tests? in .*\n+(?:OK|FAILED).*|\d+ passed.* in [\d.]+ ?s.*)\n+\Z")
 _SOURCE_LINE = re.compile(r'^File ".*", line \d+, in .*\n(?![\w.]+(?:Error|Exception)\b).*\n', re.MULTILINE)

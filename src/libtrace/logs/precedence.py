@@ -12,6 +12,7 @@ from libtrace.vocabulary.verdicts import Cause, Rule
 
 NEAR = 1500  # characters
 MOST_LINES_BETWEEN = 5
+SHORTEST_CUT_PATH = 10
 
 
 def _fill(first: Observation, later: Observation) -> None:
@@ -64,6 +65,10 @@ def _is_absent(failed: FailedLoad) -> bool:
     ).cause is Cause.NOT_FOUND
 
 
+def _is_cut_copy(path: str, whole: str) -> bool:
+    return len(path) > SHORTEST_CUT_PATH and path != whole and whole.startswith(path)
+
+
 def _explains(text: str, cause: Observation, seen: Observation) -> bool:
     match cause, seen:
         case RuntimeCopies(), Fault():
@@ -93,6 +98,8 @@ def _explains(text: str, cause: Observation, seen: Observation) -> bool:
             return _weight(cause) is Weight.CAUSE or _is_within(text, seen, cause)
         case Message(), FailedLoad() | CudaError():
             return _is_within(text, seen, cause)
+        case FailedLoad(), FailedLoad() if _is_cut_copy(seen.name, cause.name):
+            return True
         case FailedLoad(), FailedLoad() if cause.python and cause.python == seen.python:  # it has tried several names
             return (_is_absent(cause), cause.position) < (_is_absent(seen), seen.position)
         case Message(), Message() if cause.is_serious and cause.format == seen.format:

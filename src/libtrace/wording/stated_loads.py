@@ -48,6 +48,7 @@ _OF_A_BUNDLE = regex(r"[/\\]_MEI\w+[/\\]")  # where PyInstaller unpacks a progra
 _OF_AN_OLD_PYTHON = regex(r"(?i)python(27|3[3-7])\b")
 _OF_SYSTEM_OR_CONDA = regex(r"(?i)^(/usr)?/lib|conda|forge|mamba|/envs/|^[^/]*$")
 _OF_CONDA = regex(r"(?i)conda|miniforge|mamba")
+_OF_A_PLUGIN = regex(r"/(slurm|openmpi|pmix|plugins?)/[^/]+$")
 _OF_PYWIN32 = regex(r"_?win32[a-z]+|pywintypes|pythoncom")
 _OF_PYTHON = regex(r"_(ctypes|ssl|hashlib|sqlite3|bz2|lzma|tkinter|socket)|pyexpat")
 _REFUSAL = regex(r"(incompatible|wrong) architecture|code signature|Incompatible library version")
@@ -145,7 +146,7 @@ class StatedLoad:
             self.likely.append("This is a frozen program, and the library was left out of its bundle.")
             self.fix = f"{FOR_A_FROZEN_PROGRAM} If the import fails from source too: {self.fix}"
         if said := failed.failure.text.removesuffix(" (required by )"):
-            self.details.append(Detail("loader", said[:600]))
+            self.details.append(Detail("loader", said[:600].removeprefix(": ")))
 
     def _of_message(self, symptom: Symptom) -> _Words:
         subject, cause = symptom.subject or self._failed.name or "", symptom.cause
@@ -326,7 +327,7 @@ class StatedLoad:
             likely = f"{user} was built for another version of {owner} than the one that is installed."
             fix = f"Install the build of {user} that is made for this {FRAMEWORKS[owner]}, or make one"
             fix += f": pip install {FROM_SOURCE} {self._package.name}." if self._package else "."
-            fix += f" If it is your own, import {FRAMEWORKS[owner]} first."
+            fix += f" If you load it by hand, import {FRAMEWORKS[owner]} before it."
         elif symbol.startswith("iJIT_"):
             fix = 'Install an older MKL: conda install "mkl<2024.1". Or upgrade PyTorch.'
         elif (self.library or "").startswith("libmkl_") and owner in ("OpenMP", "MKL"):
@@ -342,6 +343,11 @@ class StatedLoad:
         elif owner and owner != "Python":
             likely = f"Another version of {owner} was found or loaded first; or it is not linked to {owner} at all."
             fix = ONE_SOURCE + " If you build it yourself, link it to that library."
+        elif (
+            not owner and _is_outside_packages(self._failed.name or "") and _OF_A_PLUGIN.search(self._failed.name or "")
+        ):
+            likely = "It is a plugin, and expects the symbols of its main library, which Python loads as hidden."
+            fix = "Start Python with that library in LD_PRELOAD, or load it first with ctypes.RTLD_GLOBAL."
         elif not owner and (stem := _own_stem(symbol, self._failed.name or "")):
             likely = (
                 f"By its name, the symbol belongs to {stem} itself. An older copy of its library was loaded, parts "

@@ -152,6 +152,16 @@ GPUS = (
     ),
     KnownMessage(
         "NCCL",
+        (r"\[(?P<elapsed>(?:9|29):[45]\d)<[^\]\n]*\].{0,90}?collective operation timeout: WorkNCCL",),
+        Rule.HANG,
+        Cause.TIMEOUT,
+        "NCCL timed out while a progress bar had been running for {elapsed}",
+        "Do that work before the job starts, or raise the timeout of init_process_group.",
+        "One rank was still at that work, and the others waited for it.",
+        weight=Weight.SYMPTOM,
+    ),
+    KnownMessage(
+        "NCCL",
         (r"collective operation timeout: WorkNCCL\((?:SeqNum=(?P<number>\d+), )?OpType=(?P<operation>\w+)",),
         Rule.HANG,
         Cause.TIMEOUT,
@@ -195,7 +205,7 @@ GPUS = (
         f"{_OTHER_RANK} If the message names shared memory or a network, try without that: NCCL_SHM_DISABLE=1, "
         "NCCL_IB_DISABLE=1 or NCCL_SOCKET_IFNAME.",
         weight=Weight.SYMPTOM,
-        needs=r"shared memory|[Cc]onnect|/dev/shm",
+        needs=r"shared memory|[Cc]onnect|/dev/shm|NCCL INFO \S+ -> [1-7]\b",
     ),
     KnownMessage(
         "PyTorch",
@@ -452,7 +462,7 @@ GPUS = (
         ),
         Rule.CUDA_ERROR,
         Cause.RETURNED,
-        "cuDNN could not start, or could not run a convolution",
+        "cuDNN could not start, or could not run an operation",
         "Free the GPU's memory, or keep the framework from taking all of it at its start. Install the cuDNN that the "
         "framework was built for, and take "
         "other copies off the library path.",

@@ -9,7 +9,7 @@ HARMLESS = (
         (r"NCCL INFO .*(?:No such file|Failed to open)", r"NCCL INFO "),
         Rule.HANG,
         None,
-        "these lines of NCCL's only inform, and show no failure; its plugins and InfiniBand are optional",
+        "NCCL's lines with INFO only inform; its plugins and InfiniBand are optional",
         "If the job hangs, take the stacks of all ranks, as the next command does. If it hangs at the first collective "
         "call, try NCCL_P2P_DISABLE=1, or name the network interface in NCCL_SOCKET_IFNAME.",
         weight=Weight.WARNING,

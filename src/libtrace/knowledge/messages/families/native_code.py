@@ -41,7 +41,7 @@ OF_NATIVE_CODE = (
     KnownMessage(
         "the C++ runtime",
         (
-            r"Error: std::(?:exception|bad_\w+|[a-z_]+_error)$",
+            r"(?:Error|Exception\b.{0,40}): std::(?:exception|bad_\w+|[a-z_]+_error)$",
             r"Error: (?:basic_string|vector|(?:unordered_)?map|_Map_base|locale::facet|random_device)(?:::| could)",
             r"Error: (?:invalid (?:\w+ ){0,2}(?:key|subscript|position)|vector too long|bad (?:any_)?cast)$",
         ),

@@ -122,6 +122,13 @@ OF_PACKAGES = (
         weight=Weight.WARNING,
     ),
     KnownMessage(
+        "netCDF",
+        (r"NetCDF: Not a valid ID", r"Not a (?:location|file|group|dataset)(?: or file object)? id"),
+        message="a file of netCDF's or HDF5's was used after it was closed, or in another process than opened it",
+        fix="Open the file in each worker, keep it open while it is read, and use it from one thread at a time.",
+        needs=IN_ERROR,
+    ),
+    KnownMessage(
         "llama.cpp",
         (
             r"Failed to create llama_context",

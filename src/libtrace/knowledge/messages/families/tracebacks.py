@@ -70,8 +70,8 @@ FROM_NATIVE_CODE = KnownMessage(
     _SOURCE,
     (),
     message="the compiled part of {package} raised an exception; the process did not crash",
-    fix="Start from its message, and check the values that reach that call. If they are sound, install a build of "
-    "{owner} for this system and GPU.",
+    fix="Start from its message, and check the values that reach that call. If they are sound, try another version or "
+    "build of {owner}.",
     weight=Weight.WARNING,
 )
 INTERRUPTED = KnownMessage(

@@ -124,6 +124,15 @@ WARNINGS = (
         weight=Weight.WARNING,
     ),
     KnownMessage(
+        "NCCL",
+        (r"NCCL WARN ",),
+        Rule.CUDA_ERROR,
+        Cause.RETURNED,
+        "NCCL warns of something that failed",
+        "If the job failed or hung, start from the first such line on any rank. NCCL_DEBUG=INFO shows what it tried.",
+        weight=Weight.WARNING,
+    ),
+    KnownMessage(
         "Qt",
         (
             r"WebEnginePage still not deleted",
