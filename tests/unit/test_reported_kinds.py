@@ -198,6 +198,14 @@ SAYS = [
     ("MPID_Init(64).......:  PMI2 init failed: 1\nAborted", "did not reach its launcher"),
     ("n:1:2 [3] proxy.cc:11 NCCL WARN Socket recv failed\nn:1:2 [3] NCCL INFO init.cc:9 -> 3", "a call of NCCL failed"),
     ("eglInitialize failed\nFatal Python error: Segmentation fault", "OpenGL"),
+    (
+        "Fatal Python error: Segmentation fault\n"
+        "\n"
+        "Current thread 0x00007f01 (most recent call first):\n"
+        '  File "/e/site-packages/mesher/io/',
+        "in a call that mesher made",
+    ),
+    ("[1.5] [h:1:0] send.c:17 UCX  ERROR invalid datatype: 16", "UCX_TLS"),
 ]
 NEVER_SAYS = [
     ("import done\nSegmentation fault (core dumped)", "imported"),

@@ -53,7 +53,11 @@ def _of_fault(run: Run, moment: Moment, fault: Fault) -> Finding | None:
     if finding.diagnosis == Diagnosis.UNCAUGHT_EXCEPTION and not mention:
         add_exceptions_lead(finding, fault)
     add_copies_lead(finding, fault)
-    blamed = (each.source for each in fault.native if each.symbol and demangle(each.symbol) == finding.symbol)
+    blamed = (
+        each.source
+        for each in fault.native
+        if each.symbol and demangle(each.symbol) in (finding.symbol, finding.library)
+    )
     finding.details += [Detail("at", source) for source in [next(blamed, None)] if source]
     if fault.during and not fault.python:
         finding.details.append(Detail("during", fault.during))

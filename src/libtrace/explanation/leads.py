@@ -19,6 +19,7 @@ from libtrace.vocabulary.records import Platform
 from libtrace.wording.crashes import UNKNOWN_OWNER
 
 _STANDARD = re.compile(r"[/\\]lib(64)?[/\\](python[\d.]+t?[/\\]|(?!python))(?!.*-packages)", re.IGNORECASE)
+SHARED_MEMORY = "If workers share data, give /dev/shm more room, as with docker run --shm-size=8g."
 NO_LIBRARY = "The log does not show which library it was. The next command does."
 NO_PLACE = "No place can be read from the log. The next command shows it; python -X faulthandler shows the Python line."
 
@@ -95,7 +96,8 @@ def add_exceptions_lead(finding: Finding, fault: Fault) -> None:
 
 
 def _called_at(frame: PythonFrame) -> Detail:
-    return Detail("called at", f"{frame.path}:{frame.line} in {frame.function}")
+    """A frame that the paste has cut has no line."""
+    return Detail("called at", f"{frame.path}:{frame.line} in {frame.function}" if frame.line else f"{frame.path}...")
 
 
 def _add_signals_lead(finding: Finding, fault: Fault) -> None:
@@ -108,14 +110,18 @@ def _add_signals_lead(finding: Finding, fault: Fault) -> None:
         finding.likely.append("It used a bad pointer, or a mapped file that is cut short, as when /dev/shm is full.")
     elif finding.signal == "SIGBUS" and fault.platform == Platform.LINUX:
         likely = "A mapped file or library is cut short, or /dev/shm is full. On Arm, it can be a misaligned access."
-        _add_guess(finding, likely, f"Fetch or install again what it was reading. {fixes.MORE_SHARED_MEMORY}")
+        _add_guess(
+            finding,
+            likely,
+            f"Check that the file that it was reading is whole, or read it without a mapping. {SHARED_MEMORY}",
+        )
     elif finding.signal == "SIGBUS" and fault.platform == Platform.MACOS and not fault.native:
         finding.likely.append("On macOS this is mostly a bad pointer or a thread's full stack, as SIGSEGV is.")
     elif fault.code == FAST_FAIL and not fault.native and fault.tells_of_cpp_exception:
         finding.likely.append(
             "The log also has the code of a C++ exception, so nothing caught one, and abort followed."
         )
-    elif fault.code == FAST_FAIL and not fault.native:
+    elif fault.code == FAST_FAIL and not (fault.native or fault.last_words):
         finding.likely.append("A check failed, nothing caught an exception, or a library such as cuDNN did not load.")
         finding.fix = f"Run it from a terminal, where it may print why. {finding.fix}"
 
@@ -166,6 +172,9 @@ def _add_owner(finding: Finding, fault: Fault) -> None:
     namespace = re.match(r"\w+::", finding.symbol or "")
     owner = package_in_message(finding.library or (namespace[0] if namespace else "")) or (extension and extension[1])
     owner = owner or package_at_fault(frame.module or "" for frame in fault.native)
+    sources = " ".join(frame.source or "" for frame in fault.native[:3])
+    checkout = re.search(r"/(\w{4,})/\1/", sources)  # a repository, and the package in it
+    owner = owner or package_in_message(sources) or (checkout and checkout[1])
     if not owner and finding.symbol and not any(frame.module for frame in fault.native[:1]):
         owner = next(
             (each for each in [owner_of_symbol(finding.symbol)] if each not in ("Python", "the C++ library")), None
@@ -205,13 +214,13 @@ def add_leads(finding: Finding, fault: Fault, moment: Moment) -> None:
         finding.fix += "destructor or exit handler it was."
     if fault.last_words and not fault.message:
         finding.details.append(Detail("just before", fault.last_words))
-        is_sure = fault.signal == "SIGABRT"
-        lead = (
-            "Start from the line that came just before." if is_sure else "The line just before may say what led to it."
-        )
-        finding.fix = f"{lead} {finding.fix}"
-        finding.package = finding.package or package_in_message(fault.last_words)
-        if is_sure and re.match(r"[A-Z]\w+Error: ", fault.last_words):
+        is_sure = fault.signal == "SIGABRT" or fault.code == FAST_FAIL
+        package = package_in_message(fault.last_words)
+        finding.package, whose = finding.package or package, f", which {package} printed" if package else ""
+        lead = "Start from the line just before" if is_sure else "The line just before may say what led to it"
+        rest = "The next command shows the place." if finding.fix in (NO_PLACE, NO_LIBRARY) else finding.fix
+        finding.fix = f"{lead}{whose}. {rest}"
+        if fault.signal == "SIGABRT" and re.match(r"[A-Z]\w+Error: ", fault.last_words):
             finding.likely.append("That exception was raised in a callback. PyQt, for one, then aborts the process.")
     _add_signals_lead(finding, fault)
     if fault.is_under_a_limit:

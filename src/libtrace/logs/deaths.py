@@ -11,7 +11,7 @@ from libtrace.knowledge.windows_codes import CODES_BY_WORDS, FAST_FAIL, LOAD_STA
 from libtrace.logs.lines_before import add_what_ran, words_before
 from libtrace.logs.observations import FailedLoad, Fault, Frame, LogFormat
 from libtrace.logs.stacks import number
-from libtrace.logs.tracebacks import NO_KINDS, is_warning, traceback_before
+from libtrace.logs.tracebacks import NO_KINDS, is_warning, python_lines, traceback_before
 from libtrace.vocabulary.records import Access, Platform
 
 DEADLY = CRASH_SIGNALS | {"SIGKILL"}
@@ -85,7 +85,7 @@ def fault_told(mention: Mention, text: str, platform: Platform) -> Fault | None:
         if first := _FIRST_TO_FAIL.search(text, mention.end, mention.end + 3000):
             fault.likely.append(f"It may only follow from rank {first[1]}, which failed first. See that one's error.")
     if row.is_raised:
-        fault.python = traceback_before(text, mention.start, NO_KINDS)
+        fault.python = traceback_before(text, mention.start, NO_KINDS) or python_lines(text[mention.end :][:600])[:1]
     return fault
 
 

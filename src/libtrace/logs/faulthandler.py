@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from libtrace.events import PythonFrame
+from libtrace.knowledge.packages import package_of
 from libtrace.knowledge.prose import begins_as_prose, is_in_prose
 from libtrace.knowledge.signals import signal_meant
 from libtrace.knowledge.windows_codes import CODES_BY_WORDS
@@ -45,7 +46,9 @@ def _add_stack(fault: Fault, part: str) -> None:
             bool(_IMPORTING.match(own[1])),
         )
         fault.is_in_collector = own[1].startswith("Garbage-collecting")
-        if not fault.python:
+        if not fault.python and (cut := re.match(r'File "(.*)', own[1].strip())):
+            fault.python = [PythonFrame(cut[1].partition('"')[0], 0, "")] if package_of(cut[1]) else []
+        elif not fault.python and part[own.start(1) :].strip():
             fault.likely.append("Its thread has no Python line: it is a native one, or Python was exiting.")
     elif len(others := _OTHER_STACK.findall(part)) == 1 and _is_main_thread(python_lines(others[0])):
         fault.python = python_lines(others[0])

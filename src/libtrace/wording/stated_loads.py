@@ -369,7 +369,7 @@ class StatedLoad:
             user = package_of(needer[1]) or name
         if _OF_LATER_MACOS.search(self._failed.message):
             likely = "It was built for a later macOS than this one."
-            fix = f"Install a build of {user} for this macOS, or upgrade that."
+            fix = f"Install a build of {user} for this macOS, or upgrade macOS."
         elif expected and expected[1].startswith(("/usr/lib/", "/System/")):
             likely = f"It was built for a later macOS than this one, or for another {file_name(expected[1])} than the "
             likely += "system's."

@@ -76,9 +76,7 @@ def _mention(row: KnownMessage, found: re.Match[str]) -> Mention | None:
         parties = named_groups(next(filter(None, others), None)) | parties
     if row.weight is not Weight.NOTICE:
         cut_word = re.sub(r"(?s).*\W", "", text[max(start - 40, 0) : start]) if found[0][:1].isalpha() else ""
-        line = " ".join(
-            (cut_word + found[0] + text[found.end() : found.end() + LONGEST_QUOTE].partition("\n")[0]).split()
-        )
+        line = " ".join((cut_word + found[0] + text[found.end() : found.end() + AFTER].partition("\n")[0]).split())
         parties.setdefault("said", quoted(line))
     return Mention(row, start, found.end(), parties)
 

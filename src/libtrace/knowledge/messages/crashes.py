@@ -408,7 +408,7 @@ CRASHES = (
             r"(?P<package>[A-Z]\w+) assertion (?P<said>'.*?' failed)(?:.* at (?P<source>\S+:\d+))?(?:.*details: "
             r"(?P<reason>.*))?",
             r"(?P<source>\S+:\d+)\]\s+(?:assertion|ASSERTION) (?:failed|FAILED): (?P<said>.*)",
-            r"(?P<source>\S+:\d+): +Check failed: (?P<said>.*)(?=(?s:.*)(?:SIGABRT|Aborted|StackTrace))",
+            r"(?P<source>\S+:\d+): +Check failed: (?P<said>.*)(?=(?s:.*)(?:SIGABRT|Aborted))",
             r"(?:\d: |^: |^)F (?P<source>\S+\.(?:cc|h):\d+)\] (?!.*GpuLaunchKernel)(?P<said>.*)"
             r"(?:\nStatus: (?P<reason>.{1,200}))?",
             r"\*\*\* Check failure stack trace: \*\*\*",
@@ -428,6 +428,14 @@ CRASHES = (
         fix="It gave up on purpose, over the check that it prints. If the values that reach it are "
         "sound, "
         "try another version of {owner}, and send this report to its maintainers.",
+    ),
+    KnownMessage(
+        "a failed check",
+        (r"(?P<source>\S+:\d+): +Check failed: (?P<said>.*)(?=(?s:.*)StackTrace)",),
+        message="a check failed in {place}",
+        fix="Check the values and files that reach it. If they are sound, try another version of {owner}.",
+        weight=Weight.SYMPTOM,
+        signal="",
     ),
     KnownMessage(
         "the OOM killer",

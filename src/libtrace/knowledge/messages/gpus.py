@@ -17,6 +17,16 @@ _OTHER_RANK = "Start with the log of the first rank that failed or fell silent."
 
 GPUS = (
     KnownMessage(
+        "UCX",
+        (r"UCX +ERROR (?P<said>.*)",),
+        Rule.NATIVE_EXIT,
+        message="UCX, which carries the ranks' messages, reported an error",
+        fix="Choose its transports and devices, as with UCX_TLS=tcp,sm,self or UCX_NET_DEVICES; or try another version "
+        "of "
+        "it. With Open MPI, --mca pml ob1 --mca osc ^ucx does without.",
+        weight=Weight.SYMPTOM,
+    ),
+    KnownMessage(
         "ROCm",
         (r"HW Exception by GPU node-\d+.*?reason ?: ?(?P<kind>[A-Za-z][A-Za-z ]*)",),
         message="an AMD GPU reported an exception ({kind}), and ROCm aborted the process",

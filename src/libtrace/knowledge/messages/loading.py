@@ -110,7 +110,7 @@ _OF_EXTENSIONS = (
         r"(?P<other>\w+)\.[\w.]+ does not export expected C (?:function|variable)",
         r"C function (?P<other>\w+)\.[\w.]+ has wrong signature",
         message="a compiled module was built for another version of {other} than the one that it found",
-        fix="Uninstall every copy of {other}, and install it again, with versions of the packages that belong to it.",
+        fix="Uninstall every copy of {other}. Then install it and the packages that use it in one command.",
     ),
     _failure(
         "an extension module",
@@ -318,6 +318,7 @@ _OF_LIBRARIES = (
         r"(?:[Ff]ailed to|Could not|Cannot|Unable to) initialize (?:an? |the |headless )?(?:OpenGL|GLX|EGL)\b.*",
         r"GLX: (?:Failed to create context|No GLXFBConfigs returned)",
         r"gladLoadGL error",
+        r"Could not find a decent (?:config|visual)",
         r"^eglInitialize failed",
         r"Found 0 GPUs for rendering",
         r"Failed to (?:initialize GLEW|create window)\b",
@@ -326,7 +327,7 @@ _OF_LIBRARIES = (
         r"err = EGL_(?:NOT_INITIALIZED|BAD_\w+)",
         message="it could not get an OpenGL context",
         likely="The display has no OpenGL, as over ssh or in a container; or the graphics driver did not load.",
-        fix="Install the driver or Mesa, and draw off the screen with EGL or OSMesa (for MuJoCo, set MUJOCO_GL), or "
+        fix="Install the driver or Mesa, and draw off the screen with EGL or OSMesa, or "
         "under xvfb-run. With conda, "
         "an old libstdc++ can keep the driver from loading: conda install -c conda-forge libstdcxx-ng.",
     )._replace(weight=Weight.SYMPTOM, signal=""),
@@ -377,7 +378,7 @@ _OF_LIBRARIES = (
         r"macOS (?P<version>[\d.]+) \(\d+\) or later required, have instead",
         r"^macOS (?P<version>[\d.]+) or later required ?!",
         message="{package} was built for macOS {version} or later",
-        fix="Install a build for this macOS, or upgrade that.",
+        fix="Install a build for this macOS, or upgrade macOS.",
     ),
     _failure(
         "an extension module",

@@ -146,6 +146,14 @@ _HANDLERS = (
     _notice(
         "ctypes",
         rf"exception: (?P<signal>access violation) (?P<access>reading|writing) (?P<address>{HEX})",
+        platform=Platform.WINDOWS,
+        fix="It was in a call of OpenGL, and so in the graphics driver. Update that, and draw only from the thread "
+        "whose "
+        "context is current.",
+    )._replace(is_raised=True, needs=r" in gl[A-Z]\w+"),
+    _notice(
+        "ctypes",
+        rf"exception: (?P<signal>access violation) (?P<access>reading|writing) (?P<address>{HEX})",
         r"Error: exception: (?P<signal>stack overflow|integer divide by zero)",
         r"Windows Error (?P<code>0x[cC]0000005)",
         platform=Platform.WINDOWS,

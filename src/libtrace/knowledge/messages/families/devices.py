@@ -24,6 +24,18 @@ OF_DEVICES = (
         needs=RAISED,
     ),
     KnownMessage(
+        "ROCm",
+        (r"HSA_STATUS_ERROR", r"\bhip[A-Z_]\w+.{0,60}(?i:fail|error)"),
+        Rule.CUDA_ERROR,
+        Cause.RETURNED,
+        "a call of ROCm failed on an AMD GPU",
+        "Run it with AMD_SERIALIZE_KERNEL=3, where a kernel's error shows at its own place. See dmesg, and check that "
+        "this "
+        "version of ROCm supports the GPU.",
+        "An earlier kernel has failed, the GPU's memory is full, or ROCm does not support this GPU.",
+        needs=IN_ERROR,
+    ),
+    KnownMessage(
         "a framework",
         (
             r"only (?:supports|supported on) .{0,60}(?:GPUs?|compute capability|sm_?\d\d)",

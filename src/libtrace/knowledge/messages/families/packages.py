@@ -129,6 +129,15 @@ OF_PACKAGES = (
         needs=IN_ERROR,
     ),
     KnownMessage(
+        "a thread pool",
+        (r"ERROR; return code from pthread_(?:join|create)\(\) is",),
+        Rule.OVERSUBSCRIPTION,
+        None,
+        "the thread pool of Blosc or numexpr could not start or join a thread",
+        "Start Python with BLOSC_NTHREADS=1 and NUMEXPR_NUM_THREADS=1, and start workers with spawn.",
+        "This is a forked child, which lacks those threads; or a limit on threads was reached.",
+    ),
+    KnownMessage(
         "llama.cpp",
         (
             r"Failed to create llama_context",
