@@ -434,7 +434,6 @@ CRASHES = (
         (r"(?P<source>\S+:\d+): +Check failed: (?P<said>.*)(?=(?s:.*)StackTrace)",),
         message="a check failed in {place}",
         fix="Check the values and files that reach it. If they are sound, try another version of {owner}.",
-        weight=Weight.SYMPTOM,
         signal="",
     ),
     KnownMessage(
