@@ -206,6 +206,12 @@ SAYS = [
         "in a call that mesher made",
     ),
     ("[1.5] [h:1:0] send.c:17 UCX  ERROR invalid datatype: 16", "UCX_TLS"),
+    (
+        "NCCL WARN Could not find a path, falling back to simple order\n"
+        "NCCL WARN Could not find NET with id 0\n"
+        "RuntimeError: NCCL error in: a.cpp:3, internal error",
+        "reason Could not find NET",
+    ),
 ]
 NEVER_SAYS = [
     ("import done\nSegmentation fault (core dumped)", "imported"),

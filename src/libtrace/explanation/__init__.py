@@ -51,7 +51,7 @@ def _of_fault(run: Run, moment: Moment, fault: Fault) -> Finding | None:
     if finding.rule == Rule.CRASH and mention:
         known.add_message(finding, fault, mention)
     if finding.diagnosis == Diagnosis.UNCAUGHT_EXCEPTION and not mention:
-        add_exceptions_lead(finding, fault)
+        add_exceptions_lead(finding)
     add_copies_lead(finding, fault)
     blamed = (
         each.source

@@ -84,11 +84,9 @@ def add_pythons_side(finding: Finding, fault: Fault) -> None:
         finding.details += [_called_at(frame) for frame in fault.python[:1]]
 
 
-def add_exceptions_lead(finding: Finding, fault: Fault) -> None:
+def add_exceptions_lead(finding: Finding) -> None:
     """For a C++ exception whose message the log lacks."""
     owner = finding.package or package_in_message(finding.library or "") or "its package"
-    if any("MTL::CommandBuffer" in (frame.symbol or "") for frame in fault.native[:12]):
-        finding.likely.append("A command failed on Apple's GPU, which ran out of memory or of time.")
     finding.fix = (
         "Its message is not in this text; run from a terminal, the program may print it. Check the values and files "
         f"that reach that code. If they are sound, try another version of {owner}."

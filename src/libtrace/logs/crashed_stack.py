@@ -159,6 +159,8 @@ def _fault(stack: Stack, text: str) -> Fault:
     fault.is_called_a_crash = bool(_CALLS_IT_A_CRASH.search(text)) or any(each.is_way_back for each in stack.frames)
     is_terminated = any(TERMINATE.match(each.symbol or "") for each in frames[:8])
     fault.signal = "SIGABRT" if is_terminated or _has(frames[:8], frame_names.ABORT) else ""
+    if "com.Metal.CompletionQueue" in stack.title:
+        fault.likely.append("A command failed on Apple's GPU, which ran out of memory or of time.")
     if stack.frames and not frames:
         fault.handler_frames = len(stack.frames)
         fault.likely.append("The stack has only the frames that reported the failure, and not its place.")

@@ -1,6 +1,7 @@
 """Puts together what several tools say of one crash: a message, a stack, a debugger's line and a launcher's."""
 
 import dataclasses
+import math
 import re
 
 from libtrace.knowledge.messages import Mention
@@ -138,7 +139,11 @@ def deaths(with_stack: list[Fault], of_faulthandler: list[Fault], told: list[Fau
     kills = [each for each in faults if each.signal == "SIGKILL" and not is_explained]
     for other in kills[1:]:
         _absorb(kills[0], other)
-    return kills[:1] or [each for each in faults if each.signal != "SIGKILL"]
+    crashes = [each for each in faults if each.signal != "SIGKILL"]
+    first = min(faults, key=lambda each: each.position if each.signal or each.code else math.inf, default=None)
+    if is_explained and first and first.signal == "SIGKILL" and crashes[0].signal == "SIGBUS":
+        crashes[0].likely.append("Another process was killed first, as for its memory. This may only follow from that.")
+    return kills[:1] or crashes
 
 
 def as_failed_load(fault: Fault) -> Fault | FailedLoad:

@@ -92,6 +92,10 @@ def _explains(text: str, cause: Observation, seen: Observation) -> bool:
             return seen.signal == "SIGABRT" and all(each.start <= cause.position <= each.end for each in causes)
         case Message(), FailedLoad() if cause.format == "MKL" and "libmkl_" in seen.name:  # each one that it tried
             return True
+        case Message(), Message() if cause.format == "MKL" and seen.told[0].parties.get("symbol", "").startswith(
+            "mkl_"
+        ):
+            return True
         case Message(), FailedLoad() if cause.format == "torchcodec" and seen.message.startswith(("libav", "libsw")):
             return True  # it tries each version of FFmpeg
         case Message(), CudaError() if cause.format == "NVIDIA's driver" and seen.code not in STICKY:

@@ -64,7 +64,7 @@ CRASHES = (
     KnownMessage(
         "the C library",
         (r"\*\*\* (?:stack smashing|buffer overflow) detected \*\*\*",),
-        message="{place} wrote past the end of a buffer",
+        message="{place} overran a buffer, or was about to",
         likely="It was given a longer text or array than it expects, or was built against other headers than the "
         "library that it runs with.",
         fix="Check the sizes of what reaches it, and build it again against the installed libraries.",
@@ -589,11 +589,13 @@ CRASHES = (
     ),
     KnownMessage(
         "MPI",
-        (r"PMI2? init failed", r"PMI2?_Init (?:failed|returned)"),
+        (r"PMI2? init failed", r"PMI2?_Init (?:failed|returned)", r"PMI_KVS_\w+ failed"),
         Rule.NATIVE_EXIT,
         message="MPI could not start, as it did not reach its launcher",
-        likely="A package that is built for MPI, such as h5py, was imported outside a job.",
-        fix="Start Python with the site's launcher, such as srun; or install a build of that package without MPI.",
+        likely="The launcher does not speak this MPI's protocol; or a package that is built for MPI, such as h5py, was "
+        "imported outside a job.",
+        fix="Start Python with this MPI's own mpirun, or with srun --mpi=pmi2 (srun --mpi=list has the choices). Or "
+        "install a build of that package without MPI.",
     ),
     KnownMessage(
         "MPI",
@@ -717,7 +719,7 @@ CRASHES = (
             r"(?P<who>DataLoader worker \(pid\(s\) [\d, ]+\)) exited unexpectedly",
             r"A (?P<who>process in the process pool) was terminated abruptly",
             r"A (?P<who>worker process) managed by the executor was unexpectedly terminated",
-            r"BAD TERMINATION OF ONE OF YOUR APPLICATION (?P<who>PROCESS)",
+            r"BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESS",
             r"A (?P<who>worker) died or was killed while executing(?!(?s:.{0,900}?)receives a SIGTERM)",
             r"(?P<who>Python worker) exited unexpectedly \(crashed\)",
             r"RuntimeError: (?:One or more|Some) (?P<who>background workers) are no longer alive",

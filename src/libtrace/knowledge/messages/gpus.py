@@ -9,7 +9,7 @@ _NCCL_ERROR = (
     r"NCCL (?:error|failure).{0,200}?(?P<kind>unhandled \w+ error|internal error|invalid \w+|remote process)",
     r"NCCL_ERROR_(?P<kind>[A-Z_]+): ",
 )
-_NCCL_PARTIES = (r"(?:Last error:\s+|NCCL WARN )(?P<reason>.+)",)
+_NCCL_PARTIES = (r"(?:Last error:\s+|NCCL WARN (?!.*falling back))(?P<reason>.+)",)
 _SAME_CALLS = (
     "Have every rank make the same collective calls, in the same order, and give each the same number of batches."
 )

@@ -318,6 +318,7 @@ _OF_LIBRARIES = (
         r"(?:[Ff]ailed to|Could not|Cannot|Unable to) initialize (?:an? |the |headless )?(?:OpenGL|GLX|EGL)\b.*",
         r"GLX: (?:Failed to create context|No GLXFBConfigs returned)",
         r"gladLoadGL error",
+        r'extension "GLX" missing on display',
         r"Could not find a decent (?:config|visual)",
         r"^eglInitialize failed",
         r"Found 0 GPUs for rendering",
