@@ -49,6 +49,17 @@ def test_torchrun_with_one_crashing_rank(lab):
     assert "Rank 1 failed first: pid" in run.stderr
 
 
+def test_exception_of_the_first_rank_is_named_and_not_the_launchers(lab):
+    rank = lab.script('time.sleep(60) if os.environ["RANK"] == "0" else {}["cells"]', "rank.py")
+    run = lab.python(f"""
+        import subprocess
+        ranks = [subprocess.Popen([sys.executable, {str(rank)!r}], env=os.environ | {{"RANK": each}}) for each in "01"]
+        ranks[1].wait(), time.sleep(0.5), ranks[0].terminate(), ranks[0].wait()
+        raise ChildProcessError
+    """)
+    assert "Rank 1 failed in Python, with KeyError at rank.py:" in run.stderr
+
+
 def test_mpirun_with_one_crashing_rank(lab):
     if not shutil.which("mpirun"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("install Open MPI")

@@ -19,18 +19,29 @@ def _unexplained(report: Report) -> tuple[Run, Process] | None:
     return None if any(finding.severity == "error" for finding in report.findings) else _failed_command(report)
 
 
+def _first_rank_to_raise(report: Report) -> Process | None:
+    first = report.job and report.job.first_process
+    return next((each for each in report.processes if each.id == first and each.exception), None)
+
+
 def _raiser(report: Report, run: Run, root: Process) -> Process:
-    """A script passes on the status of the Python that it ran last."""
+    """A script passes on the status of the Python that it ran last. A launcher's exception only repeats a rank's."""
+    if first := _first_rank_to_raise(report):
+        return first
     own = set(run.processes)
     pythons = [each for each in report.processes if each.id in own and each.python and not each.forked]
     return root if root.python or root.exit != 1 else max(pythons, key=lambda each: each.end_time or 0, default=root)
 
 
 def exception_words(report: Report) -> str | None:
-    if (failed := _unexplained(report)) is None or (exception := _raiser(report, *failed).exception) is None:
+    if (failed := _unexplained(report)) is None:
         return None
+    raiser = _raiser(report, *failed)
+    if (exception := raiser.exception) is None:
+        return None
+    who = f"Rank {raiser.rank}" if raiser is _first_rank_to_raise(report) else "It"
     place = f" at {words.short_site(exception.site, failed[0])}" if exception.site else ""
-    return f"It failed in Python, with {exception.type}{place}"
+    return f"{who} failed in Python, with {exception.type}{place}"
 
 
 def failure_verdict(report: Report) -> str | None:

@@ -130,6 +130,9 @@ def affected_processes(finding: Finding, report: Report) -> str | None:
     if not finding.processes or (len(report.runs) == 1 and finding.processes == report.runs[0].processes[:1]):
         return None
     first = next(process for process in report.processes if process.id == finding.processes[0])
+    if len(finding.ranks) > 1 and first.rank is None:  # their launcher has the finding too
+        affected = set(finding.processes)
+        first = next((each for each in report.processes if each.id in affected and each.rank is not None), first)
     is_running = first.end_time is None and any(run.is_snapshot for run in report.runs)
     headline = command_line(first.argv) if is_running else process_headline(first)
     if len(finding.ranks) > 1:
