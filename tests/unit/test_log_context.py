@@ -25,7 +25,7 @@ IN_MESHER = 'Traceback (most recent call last):\n  File "/env/site-packages/mesh
         ("tests/test_grid.py ..F.Segmentation fault (core dumped)", "during tests/test_grid.py"),
         ("In [2]: grid.cut(3)\nSegmentation fault", "during grid.cut(3)"),
         ("grid: error 7 in solve\napplication called MPI_Abort(MPI_COMM_WORLD, 1) - process 2", "error 7 in solve"),
-        ("Found Intel OpenMP ('libiomp') and LLVM OpenMP ('libomp') loaded\nSegmentation fault", "may be the cause"),
+        ("Found Intel OpenMP ('libiomp') and LLVM OpenMP ('libomp') loaded\nSegmentation fault", "may show the cause"),
         (IN_MESHER + '  File "mesher/cut.pyx", line 1, in init mesher.cut\nKeyboardInterrupt', "it imported mesher"),
         (
             "a.py:1: RuntimeWarning: grid.cell.Cell size changed, may indicate binary incompatibility.",

@@ -29,7 +29,7 @@ def frames(*places):
         ('RuntimeError: n INTERNAL ASSERT FAILED at "aten/src/a.cpp":7', "error[crash]", "torch failed inside"),
         ("[Mesher] [Fatal] no cells at /src/lightgbm/grid.cpp, line 4", "error[crash]", "lightgbm reported a fatal"),
         ("ERROR pool.py:7 Worker 3 died, stopping", "error[crash]", "another process of the job"),
-        (IN_MESHER + "mesher.error: src/grid.cpp:9: error: (-2) empty", "note[crash]", "mesher refused a call"),
+        (IN_MESHER + "mesher.error: src/grid.cpp:9: error: (-2) empty", "note[crash]", "native code under mesher"),
         ("F xgboost/src/tree.cc:5] Check failed: n > 0\nAborted", "error[crash]", "xgboost aborted the process"),
         ("(app:7): Pango-ERROR **: 10:00:00.000: no font\nTrace/breakpoint trap", "error[crash]", "Pango ended"),
         ("`import mesher`\n`Segmentation fault (core dumped)`", "error[crash]", "as mesher was imported"),

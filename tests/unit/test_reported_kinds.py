@@ -83,7 +83,7 @@ SAYS = [
         "cut_c",
     ),
     ("The application was unable to start correctly (0xc000012d).", "paging file"),
-    ('raise ImportError("Failed to load the cells shared library.")', "error[load-failure]"),
+    ('raise ImportError("Failed to load the cells shared library.")', "note[load-failure]"),
     (
         "Error no kernel image is available for execution on the device at line 7 in file /b/bitsandbytes/csrc/ops.cu",
         "gpu-arch-mismatch",

@@ -26,7 +26,7 @@ _OF_A_PROGRAM = re.compile(
 _SOURCE_CODE = re.compile(
     r"""(?:-*> ?)?\d*\s*(?:if|elif|raise|assert|return|except|print)\b.*["'(]|.*\bmatch=r?["']"""
     r"""|[\w.]+ = |# [A-Za-z]+ [a-z]"""
-    r"""|\S+::\w+\["""
+    r"""|\S+::\w+\[|case $"""
 )
 
 

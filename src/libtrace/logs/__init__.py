@@ -154,9 +154,13 @@ def _with_last_resort(log: Log, text: str) -> Log:
     """Not every reading is tried: some join words of lines that have nothing to do with each other."""
     message = last_resort(text) or last_resort(unfolded(text))
     if not (message and message.is_serious) and (whole := with_its_exception(text)):
-        if (completed := _parsed(whole)).observations and not log.observations:
+        completed, raised = _parsed(whole), last_resort(whole)
+        if not python_lines(text):  # a `raise` with no frame may be only a line of source
+            for each in filter(None, [*completed.observations, raised]):
+                each.is_serious = False
+        if completed.observations and not log.observations:
             return completed
-        message = last_resort(whole) or message
+        message = raised or message
     if message and (later := text[message.position :].partition(HANDLED)[2]) and (load := failed_load_in(later)):
         message = load  # the package had another way to its library, and that one failed too
     if not (message and message.is_serious):

@@ -163,13 +163,15 @@ def readings(text: str, *, keeps_levels: bool = False) -> Iterator[Reading]:
         text = re.sub(r"(?m)^\d+\.\d+ ?", "", text)  # the seconds of a step, from Docker's builder
     unescaped = "\n".join(map(_unescaped, text.splitlines()))
     unescaped = unescaped.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # JSON escapes half characters
+    joined: list[Reading] = []  # they come last, as they may put a space into a name that a terminal has cut
     for each in dict.fromkeys([unescaped, text]):
         bare = _without_markup(each)
         lines = _without_prefixes(bare, keeps_levels=keeps_levels)
         uncut = [*("\n".join(_without_prefixes(whole)) for whole in _uncut(bare.splitlines())), *_uncut(lines)]
         plain = "\n".join(lines)
         divided = [_JOINED.sub("\n", plain)] if each == unescaped else []
-        for reading in (*uncut, plain, *divided, unfolded(plain)):
+        for reading in (*uncut, plain, *divided):
             yield Reading(_stripped(reading), is_guess=False)
-        for joint in ("", " "):
-            yield Reading(_stripped(_unwrapped(lines, joint)), is_guess=True)
+        joined.append(Reading(unfolded(plain), is_guess=False))
+        joined += [Reading(_unwrapped(lines, joint), is_guess=True) for joint in ("", " ")]
+    yield from (reading._replace(text=_stripped(reading.text)) for reading in joined)
