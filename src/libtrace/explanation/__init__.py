@@ -43,8 +43,7 @@ def _of_fault(run: Run, moment: Moment, fault: Fault) -> Finding | None:
         finding.likely.append("It chose code for a processor that this one is not, or has a fault in that choice.")
         finding.fix = (
             f"Install another version of {finding.package or 'it'}. With OpenBLAS, OPENBLAS_CORETYPE names the "
-            "processor, "
-            "such as ARMV8 or Nehalem."
+            "processor, such as ARMV8 or Nehalem."
         )
     elif not fault.native:
         add_pythons_side(finding, fault)

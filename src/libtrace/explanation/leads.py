@@ -150,9 +150,8 @@ def add_copies_lead(finding: Finding, fault: Fault) -> None:
     names = sorted({file_name(frame.module or "") for frame in fault.native})
     for name in names:
         stem = re.match(r"(lib[\w+]+)-[0-9a-f]{8}\.", name)
-        if other := stem and next(
-            (each for each in names if each != name and re.match(f"{re.escape(stem[1])}[.-]", each)), None
-        ):
+        others = (each for each in names if stem and each != name and each.startswith((f"{stem[1]}.", f"{stem[1]}-")))
+        if other := next(others, None):
             finding.likely.append(f"The stack passes through two copies of one library: {name} and {other}.")
             finding.fix = (
                 "Have the packages that use it share one copy: take them from conda-forge, or build them here."

@@ -122,12 +122,8 @@ def _innermost_first(stack: Stack) -> list[Frame]:
 
 def _lacks_its_end(frame: Frame, before: Frame) -> bool:
     """A C++ name, in a stack whose names have their parentheses."""
-    return (
-        not frame.module
-        and "::" in (frame.symbol or "")
-        and "(" not in (frame.symbol or "")
-        and "(" in (before.symbol or "")
-    )
+    name = frame.symbol or ""
+    return not frame.module and "::" in name and "(" not in name and "(" in (before.symbol or "")
 
 
 def read_stacks(text: str) -> list[Stack]:
