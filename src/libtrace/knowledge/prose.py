@@ -13,7 +13,9 @@ _WRITERS_WORDS = re.compile(
 _FIRST_WORD = re.compile(r"(?:[-*#] )?(?:I|We|You|If|When|This|It|Hi|In|Note|To|For|Some\w*|Our|My|An?)[ ,']")
 _ENTRY_OF_A_LIST = re.compile(
     r"\s*(?:[-*+] )?(?:Fix|Avoid|Prevent|Resolve|Handle|Work.?around)\w* "
+    r"|\s*[-*+] (?:Raise|Report|Improve|Add|Document)\w* "
 )  # as in a changelog
+_OF_A_FAQ = re.compile(r"\**Q: ")
 _GOES_ON = re.compile(rf"{_QUOTE}\)?(?:[,;]? (?:\(?[a-z']+,? ){{2}}|,? (?:and|or) )")
 _ENDS_SENTENCE = re.compile(rf"{_QUOTE}\)?(?:[.,;?](?: |$)| \w+\.?$)")
 _AS_SUBJECT = re.compile(
@@ -40,7 +42,7 @@ def begins_as_prose(line: str) -> bool:
 def is_in_prose(text: str, start: int, end: int) -> bool:
     before = text[max(start - NEARBY, 0) : start].rpartition("\n")[2]
     after = text[end : end + NEARBY].partition("\n")[0]
-    if _SOURCE_CODE.match(before):
+    if _SOURCE_CODE.match(before) or _OF_A_FAQ.match(before):
         return True
     if _OF_A_PROGRAM.match(before):
         return False

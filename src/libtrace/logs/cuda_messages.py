@@ -20,7 +20,9 @@ _ASSERTION = re.compile(
 )
 _PHRASES = re.compile("|".join(f"(?P<e{code}>{kind.phrase})" for code, kind in ERRORS.items()), re.IGNORECASE)
 _NAMES = re.compile(
-    "|".join(rf"(?<![=!]= )\b(?P<e{code}>(?:cudaError|CUDA_ERROR_)(?:{kind.names}))\b" for code, kind in ERRORS.items())
+    "|".join(  # but not in a comparison or at the end of a statement, as a compiler quotes them
+        rf"(?<![=!]= )\b(?P<e{code}>(?:cudaError|CUDA_ERROR_)(?:{kind.names}))\b(?!;)" for code, kind in ERRORS.items()
+    )
 )
 _NUMBER = re.compile(
     r"cuda (?:runtime |execution failed with )?(?:error|failure)"
@@ -121,7 +123,8 @@ def parse(text: str, stacks: list[Stack]) -> Iterator[CudaError]:
                 "NVIDIA's libraries also fail after another kernel has, or when the GPU's memory is full."
             )
         if check := _CHECK.search(line[0]):
-            error.source = f"{check[1].lstrip(chr(34) + '(').rpartition('[')[2]}:{check[2] or check[3]}"
+            path = check[1].lstrip('"(').rpartition("[")[2]
+            error.source = f"{path}:{check[2] or check[3]}"
         elif check := _LINE_AND_FILE.search(line[0]) or _ON_THE_NEXT_LINE.match(text, line.end()):
             error.source = f"{check[2]}:{check[1]}"
         elif place := _OF_GGML.match(text, line.end()):

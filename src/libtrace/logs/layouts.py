@@ -179,7 +179,7 @@ LAYOUTS = (
     _layout(
         LogFormat.BACKTRACE,
         rf"{_NUMBER}# (?:{_ADDRESS}|(?P<symbol>.+?)) "
-        r"(?:in (?P<module>\S+)|at (?:(?P<source>\S+:\d+)|\S+:\?))$",  # of Boost
+        r"(?:in (?P<module>\S*[/.]\S+|python\S*|lib\S+)|at (?:(?P<source>\S+:\d+)|\S+:\?))$",  # of Boost
         starts_in_handler=True,
     ),
     _layout(

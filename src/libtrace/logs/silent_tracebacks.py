@@ -14,8 +14,10 @@ LAST_LINES = 600  # characters
 MOST_EXCEPTIONS = 5
 _IPYTHON_HEADING = re.compile(r"^(\w+(?:Error|Exception|Pool|Interrupt)) +Traceback \(most", re.MULTILINE)
 _RAISE = re.compile(r"^(?:-+> ?\d+ +)?raise ([\w.]+)\(([^)]*)", re.MULTILINE)
-_LOADS = re.compile(r"(?i)^(?:-+> ?\d+ +)?(?!\d).*(?:dlopen|[CW]i?n?DLL|load_?\w*lib(?:rary)?)\(", re.MULTILINE)
+_LOADS = re.compile(r"(?i)^(?:-+> ?\d+ +)?(?!\d).*(?:dlopen|[CW]i?n?DLL|load\w{0,40}lib(?:rary)?)\(", re.MULTILINE)
 _MISSING = re.compile(r"cannot import name '?(?P<name>\w+)|No module named '?(?P<module>\w+\.[\w.]+)")
+_OF_PLAIN_PYTHON = re.compile(r"circular|(?<!__init__)\.py\)$")
+_DATA_FILE = re.compile(r"\[Errno 2\] .*\.(?:json|csv|txt|ya?ml|toml|xml|db|pkl)'$")
 _OWN_IMPORT = re.compile(r"^(?:-+> ?\d+ +)?from (?P<parent>\.+|[\w.]+) import ", re.MULTILINE)
 _OF_CTYPES = {"__init__": rows.IN_A_LOAD, "__getitem__": rows.NO_FUNCTION, "__getattr__": rows.NO_FUNCTION}
 _NATIVE_CALL = re.compile(r"\b(?:_C|_lib|_LIB|_ext|_backend|\w+_cuda|torch\.ops)\b.*\(.*\n(?:[~^]+\n)?\Z")
@@ -55,7 +57,7 @@ def _own_part(text: str, exception: re.Match[str]) -> Message | None:
     top = folders[-1] if parent.startswith(".") and folders else parent.partition(".")[0]
     # From a module of Python's, a missing name is only a mistake in the code.
     is_from_a_folder = missing["module"] or message.python[0].path.endswith("__init__.py")
-    if top not in folders or not is_from_a_folder or "circular" in exception[0]:
+    if top not in folders or not is_from_a_folder or _OF_PLAIN_PYTHON.search(exception[0]):
         return None
     parties = message.told[0].parties
     parties["library"] = missing["module"] or missing["name"]
@@ -75,6 +77,8 @@ def _failed_load(text: str, exception: re.Match[str] | None) -> Message | None:
         return _message(row, text, end, **message.told[0].parties)
     if exception and not re.match(r"\S*(?:OS|Import|Windows|FileNotFound)Error", exception[0]):
         return None
+    if exception and _DATA_FILE.search(exception[0]):  # a function that loads a library of songs, say
+        return None
     is_in_loader = any(_LOADS.match(f"{frame.function}(") for frame in message.python[:2])
     return message if is_in_loader or _LOADS.search(text, max(end - 200, 0), end) else None
 
@@ -83,11 +87,8 @@ def _raised_natively(text: str, exception: re.Match[str]) -> Message | None:
     message = _message(rows.FROM_NATIVE_CODE, text, exception.start(), said=exception[0])
     is_in_cython = any(frame.path.endswith((".pyx", ".pxi")) for frame in message.python[:1])
     is_native = is_in_cython or _NATIVE_CALL.search(text, max(exception.start() - 300, 0), exception.start())
-    return (
-        message
-        if message.python and is_native and re.match(r"\S*(?:Runtime|Memory|System)Error", exception[0])
-        else None
-    )
+    is_of_its_kinds = re.match(r"\S*(?:Runtime|Memory|System)Error", exception[0])
+    return message if message.python and is_native and is_of_its_kinds else None
 
 
 def _exceptions(text: str) -> list[re.Match[str]]:

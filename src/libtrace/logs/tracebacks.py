@@ -20,6 +20,8 @@ _FRAMES = [re.compile(each, re.MULTILINE) for each in _LAYOUTS]
 EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception)\b(?::.*)?$", re.MULTILINE)
 _WARNING = re.compile(
     r"[Ww]arning\b|\b[WI] (?:tensorflow|external)|^[WI]\d{4} |\b(?:WARNING|INFO|DEBUG|(?<!NCCL )WARN)\b|\[[WI][\]:]"
+    # After these, PyTorch tries another address, and NCCL uses sockets.
+    r"|\[W\d* [\d:. ]*socket\.cpp|NCCL WARN Failed to open libibverbs"
     r"|failed call to cuInit|\(ignored\)|: ignored|[Ff]all(?:ing|s)? ?back|Retrying"
 )
 _VERSIONED = re.compile(

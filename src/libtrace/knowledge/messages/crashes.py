@@ -174,8 +174,7 @@ CRASHES = (
         ),
         message="{place} aborted the process: it threw {type}, and nothing caught it",
         fix="Start from the exception's message, and check the values and files that reach that code. If they are "
-        "sound, "
-        "try another version of {owner}, and send this report to its maintainers.",
+        "sound, try another version of {owner}, and send this report to its maintainers.",
         diagnosis=Diagnosis.UNCAUGHT_EXCEPTION,
         follows_its_reason=True,
     ),
@@ -400,7 +399,7 @@ CRASHES = (
             r"Assertion failed!\s+Program: .*\s+File: (?P<source>.*)\s+Expression: (?P<said>.*)",
             r"(?:\bF\d{4} [\d:. ]+|\bF )(?P<source>\S+:\d+)\] +Check failed: (?!.*CU[A-Z]+_STATUS_)(?P<said>.*)",
             r"(?P<source>\S+:\d+): GGML_ASSERT\((?P<said>.*)\) failed",
-            r"^Check failed: (?!.*(?i:cuda))(?P<said>.*)",
+            r"^Check failed: (?!.*(?i:cuda)|(?:[a-z]+ ){3}[^=<>(\n]*$)(?P<said>.*)",  # a condition, and no sentence
             r"GGML_ASSERT: (?P<source>\S+:\d+): (?P<said>.*)",
             r"\[(?P<source>\S+ : \d+)\] RAW: Check (?P<said>.* failed.*)",
             r"LLVM ERROR: (?P<said>.+)",
@@ -408,7 +407,7 @@ CRASHES = (
             r"(?P<package>[A-Z]\w+) assertion (?P<said>'.*?' failed)(?:.* at (?P<source>\S+:\d+))?(?:.*details: "
             r"(?P<reason>.*))?",
             r"(?P<source>\S+:\d+)\]\s+(?:assertion|ASSERTION) (?:failed|FAILED): (?P<said>.*)",
-            r"(?P<source>\S+:\d+): +Check failed: (?P<said>.*)(?=(?s:.*)(?:SIGABRT|Aborted))",
+            r"(?<!\S)(?P<source>\S+:\d+): +Check failed: (?P<said>.*)$(?=(?s:.*)(?:SIGABRT|Aborted))",
             r"(?:\d: |^: |^)F (?P<source>\S+\.(?:cc|h):\d+)\] (?!.*GpuLaunchKernel)(?P<said>.*)"
             r"(?:\nStatus: (?P<reason>.{1,200}))?",
             r"\*\*\* Check failure stack trace: \*\*\*",
@@ -425,13 +424,12 @@ CRASHES = (
             r"Fatal error condition occurred in (?P<source>\S+:\d+): (?!aws_thread_launch)(?P<said>.*)",
         ),
         message="{place} aborted the process over a failed check",
-        fix="It gave up on purpose, over the check that it prints. If the values that reach it are "
-        "sound, "
+        fix="It gave up on purpose, over the check that it prints. If the values that reach it are sound, "
         "try another version of {owner}, and send this report to its maintainers.",
     ),
     KnownMessage(
         "a failed check",
-        (r"(?P<source>\S+:\d+): +Check failed: (?P<said>.*)(?=(?s:.*)StackTrace)",),
+        (r"(?<!\S)(?P<source>\S+:\d+): +Check failed: (?P<said>.*)$(?=(?s:.*)StackTrace)",),
         message="a check failed in {place}",
         fix="Check the values and files that reach it. If they are sound, try another version of {owner}.",
         signal="",
@@ -556,7 +554,7 @@ CRASHES = (
     ),
     KnownMessage(
         "Windows",
-        (r"(?i:0xc)000012(?i:d)\b", r"(?<!\d)-1073741523\b", r"\b3221225773\b", r"(?i:0xc)0000017\b"),
+        (r"(?i:0xc)000012(?i:d)\b", r"(?<!\d)-1073741523\b", r"\b3221225773\b(?! bytes)", r"(?i:0xc)0000017\b(?! \w)"),
         message="Windows had no memory left to commit, in RAM and in the paging file together",
         fix=f"Enlarge the paging file, or {fixes.LESS_MEMORY}.",
         platform=Platform.WINDOWS,
@@ -603,8 +601,7 @@ CRASHES = (
         Rule.NATIVE_EXIT,
         message="srun started the job, and this Open MPI is not built for Slurm's launcher",
         fix="Start it with mpirun, or with srun --mpi=pmix and an Open MPI that is built for that. In a shell under "
-        "srun, "
-        "unset the SLURM_ variables to run a single process.",
+        "srun, unset the SLURM_ variables to run a single process.",
     ),
     KnownMessage(
         "MPI",

@@ -18,12 +18,11 @@ _OTHER_RANK = "Start with the log of the first rank that failed or fell silent."
 GPUS = (
     KnownMessage(
         "UCX",
-        (r"UCX +ERROR (?P<said>.*)",),
+        (r"UCX +ERROR (?!messages |lines )(?P<said>.*)",),
         Rule.NATIVE_EXIT,
         message="UCX, which carries the ranks' messages, reported an error",
         fix="Choose its transports and devices, as with UCX_TLS=tcp,sm,self or UCX_NET_DEVICES; or try another version "
-        "of "
-        "it. With Open MPI, --mca pml ob1 --mca osc ^ucx does without.",
+        "of it. With Open MPI, --mca pml ob1 --mca osc ^ucx does without.",
         weight=Weight.SYMPTOM,
     ),
     KnownMessage(
@@ -456,8 +455,7 @@ GPUS = (
         Cause.RETURNED,
         "a call of {part} failed, and the framework aborted over that",
         "Look for an earlier error. With CUDA_LAUNCH_BLOCKING=1, a kernel's error shows at its own place. Free the "
-        "GPU's "
-        "memory, and install the cuDNN and CUDA that the framework was built for.",
+        "GPU's memory, and install the cuDNN and CUDA that the framework was built for.",
         "An earlier kernel has failed, the GPU's memory is full, or the library does not fit this build.",
         weight=Weight.SYMPTOM,
     ),
@@ -474,8 +472,7 @@ GPUS = (
         Cause.RETURNED,
         "cuDNN could not start, or could not run an operation",
         "Free the GPU's memory, or keep the framework from taking all of it at its start. Install the cuDNN that the "
-        "framework was built for, and take "
-        "other copies off the library path.",
+        "framework was built for, and take other copies off the library path.",
         "The GPU's memory is full, or the cuDNN that was found is of another version.",
         weight=Weight.SYMPTOM,
     ),

@@ -11,6 +11,7 @@ _FOR_THIS_TORCH = (
     "from one index."
 )
 _QT_PLUGIN = r"""Could not load the Qt platform plugin "(?P<plugin>\w+)" in \""""
+_ONLY_WAYLAND = r'"wayland" in "(?!(?s:.*)(?:failed to start|Abort))'
 _QT_DEBUG = "QT_DEBUG_PLUGINS=1 shows which library it lacks."
 _OF_NVIDIA = (
     "Install the version that this name stands for, and put its folder on LD_LIBRARY_PATH, or on Windows on PATH, "
@@ -249,7 +250,14 @@ _OF_QT = (
     _failure(
         "Qt",
         Cause.NOT_FOUND,
-        r"not find (?:or load )?the Qt platform plugin\s+\"(?P<plugin>\w+)\"",
+        rf"not find the Qt platform plugin {_ONLY_WAYLAND}",
+        message="Qt did not find its wayland plugin, and usually goes on with xcb",
+        fix="If the windows work, ignore it, or set QT_QPA_PLATFORM=xcb.",
+    )._replace(weight=Weight.WARNING),
+    _failure(
+        "Qt",
+        Cause.NOT_FOUND,
+        rf"not find (?:or load )?the Qt platform plugin\s+(?!{_ONLY_WAYLAND})\"(?P<plugin>\w+)\"",
         message="Qt did not find its {plugin} plugin",
         fix="Unset QT_QPA_PLATFORM, QT_PLUGIN_PATH and QT_QPA_PLATFORM_PLUGIN_PATH, or point them at this Qt's own "
         "plugins. Keep one package of Qt in the environment.",
@@ -322,14 +330,13 @@ _OF_LIBRARIES = (
         r"Could not find a decent (?:config|visual)",
         r"^eglInitialize failed",
         r"Found 0 GPUs for rendering",
-        r"Failed to (?:initialize GLEW|create window)\b",
+        r"Failed to (?:initialize GLEW\b|create window(?! for)\b)",
         r"QOpenGL\w+: Failed to (?:create|make) context",
         r"GLEW (?:initi?alization error|could not be initialized)",
         r"err = EGL_(?:NOT_INITIALIZED|BAD_\w+)",
         message="it could not get an OpenGL context",
         likely="The display has no OpenGL, as over ssh or in a container; or the graphics driver did not load.",
-        fix="Install the driver or Mesa, and draw off the screen with EGL or OSMesa, or "
-        "under xvfb-run. With conda, "
+        fix="Install the driver or Mesa, and draw off the screen with EGL or OSMesa, or under xvfb-run. With conda, "
         "an old libstdc++ can keep the driver from loading: conda install -c conda-forge libstdcxx-ng.",
     )._replace(weight=Weight.SYMPTOM, signal=""),
     _failure(

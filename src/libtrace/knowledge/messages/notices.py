@@ -328,7 +328,7 @@ _PARENTS = (
     _notice(
         "an exit status",
         r"(?=(?P<status>-\d{10}))-107374\d{4}\b(?!\.\d)",
-        r"(?=(?P<status>\d{10}))(?<![\w.])(?<!signal )322122\d{4}\b(?!\.\d)",
+        r"(?=(?P<status>\d{10}))(?<![\w.])(?<!signal )322122\d{4}\b(?!\.\d| bytes)",
         r"\A(?=(?P<status>\w+))0xC0000\w{3}\s*\Z",
         r"(?i:crash\w*|error|exception|status|code|fail\w*)\b.{0,30}?(?=(?P<status>\w+))0x[cC]0000\w{3}\b",
         r"\A(?=(?P<status>\d+))13\d\s*\Z",

@@ -8,12 +8,17 @@ from libtrace.knowledge.messages.families.forms import (
 from libtrace.knowledge.messages.row import KnownMessage
 from libtrace.vocabulary.verdicts import Cause, Rule
 
+_OF_HIP = (
+    "_|Error|Success|Mem|Malloc|Free|Host|Device|Stream|Event|Launch|Module|Init|Get|Set|Ctx|Graph|Ipc|Func|Peek|Ext"
+    "|Pointer|Driver|Runtime|BLAS|FFT|SOLVER|SPARSE|RAND"
+)
+
 OF_DEVICES = (
     KnownMessage(
         "a framework",
         (
             r"Out of memory allocating [\d,]+ bytes",
-            r"cuda\.(?:memory\.)?OutOfMemoryError|torch\.OutOfMemoryError|ResourceExhaustedError",
+            r"cuda\.(?:memory\.)?OutOfMemoryError|torch\.OutOfMemoryError|ResourceExhaustedError(?!.*(?:429|[Qq]uota))",
             r"Invalid buffer size: [\d.]+ Gi?B",
             r"(?:CUDA|GPU|XPU|NPU|device)\b.{0,40}?(?i:out of memory)|(?i:out of memory).{0,40}?(?:CUDA|GPU)",
         ),
@@ -25,20 +30,19 @@ OF_DEVICES = (
     ),
     KnownMessage(
         "ROCm",
-        (r"HSA_STATUS_ERROR", r"\bhip[A-Z_]\w+.{0,60}(?i:fail|error)"),
+        (r"HSA_STATUS_ERROR", rf"\bhip(?:{_OF_HIP})\w*.{{0,60}}(?i:fail|error)"),
         Rule.CUDA_ERROR,
         Cause.RETURNED,
         "a call of ROCm failed on an AMD GPU",
         "Run it with AMD_SERIALIZE_KERNEL=3, where a kernel's error shows at its own place. See dmesg, and check that "
-        "this "
-        "version of ROCm supports the GPU.",
+        "this version of ROCm supports the GPU.",
         "An earlier kernel has failed, the GPU's memory is full, or ROCm does not support this GPU.",
         needs=IN_ERROR,
     ),
     KnownMessage(
         "a framework",
         (
-            r"only (?:supports|supported on) .{0,60}(?:GPUs?|compute capability|sm_?\d\d)",
+            r"only (?:supports|supported on) (?!up to|\d+ GPU).{0,60}(?:GPUs?|compute capability|sm_?\d\d)",
             r"(?:requires?|needs) .{0,40}(?:compute capability|sm_?\d\d|Ampere|Hopper)",
             r"GPU is too old|no kernel found to launch|No available kernel\.",
             r"No operator found for `memory_efficient",
@@ -86,7 +90,7 @@ OF_DEVICES = (
     ),
     KnownMessage(
         "a CUDA program",
-        (rf"{SOURCE}: CUDA error$", r"\w+Error: CUDA (?:ERROR|[Ee]rror|failure)\b", r"Error: cu[A-Z]\w+ failed: \w"),
+        (rf"{SOURCE}: CUDA error$", r"\b\w+Error: CUDA (?:ERROR|[Ee]rror|failure)\b", r"Error: cu[A-Z]\w+ failed: \w"),
         Rule.CUDA_ERROR,
         Cause.RETURNED,
         "a call of CUDA failed, and the log has no code for the error",
@@ -96,7 +100,7 @@ OF_DEVICES = (
     ),
     KnownMessage(
         "a CUDA library",
-        (r"\b(?P<part>(?i:cu(?:dnn|blas|solver|sparse|fft|rand|tlass))|Blas)(?:\b|_).{0,40}?(?:error|fail)",),
+        (r"\b(?P<part>(?i:cu(?:dnn|blas|solver|sparse|fft|rand|tlass))|Blas)(?:\b|_).{0,40}?(?:error|fail)(?!\w*=)",),
         Rule.CUDA_ERROR,
         Cause.RETURNED,
         "a call of {part} failed on the GPU",
@@ -127,7 +131,7 @@ OF_DEVICES = (
             r"\b(?P<status>(?:VK|ZE_RESULT|UR_RESULT|PI|HSA_STATUS|NVML|DXGI|ACL|OPTIX|HCCL|CL)_(?:ERROR|E)_[A-Z_]+)",
             r"\b(?P<status>CL_(?:INVALID_[A-Z_]+|OUT_OF_[A-Z_]+|[A-Z_]+_FAILURE|DEVICE_NOT_[A-Z]+))",
             r"\b(?P<status>NVMLError_\w+|hipError[A-Z]\w+|vk::\w+Error)",
-            r"(?:vk::[\w:]+|cl[A-Z]\w+ failed): (?P<status>[A-Z]\w+)",
+            r"\b(?:vk::[\w:]{1,100}|cl[A-Z]\w+ failed): (?P<status>[A-Z]\w+)",
             r"VkResult:? (?P<status>ERROR_\w+)",
             r"Native API returns: (?P<status>-?\d+)",
         ),
@@ -149,14 +153,15 @@ OF_DEVICES = (
 # It says little, so it comes after every other family.
 ANY_OF_A_GPU = KnownMessage(
     "a framework",
-    (r"(?i:\b(?:cuda|gpu|rocm|tensorrt))(?!:\d)",),
+    (r"(?i:\b(?:cuda|gpu|rocm|tensorrt))(?!:\d|-[a-z]+-\d|\.(?:rs|py)\b)",),
     Rule.CUDA_ERROR,
     Cause.RETURNED,
     "{package} reports that something failed on the GPU, in words that libtrace does not know",
     "Look for an earlier error in the log. Check in nvidia-smi that the GPU has free memory, and that the package is "
     "built for this GPU and for a CUDA that the driver supports.",
     "The GPU's memory is full, an earlier kernel has failed, or the build does not fit the GPU or its driver.",
-    needs=rf"^(?=.*(?:{IN_ERROR}|internal error))(?!.*(?:No module named|[Tt]ensors? |Download|https?:))"
+    needs=rf"^(?=.*(?:{IN_ERROR}|internal error))"
+    r"(?!.*(?:No module named|[Tt]ensors? |Download|https?:|to fetch|must be|\b0 failed|Error: \d+\.\d+[ ,]))"
     r".*(?i:\bfail(?:s|ed|ure)?\b|error state|crash)",
     parties=(SOURCE,),
 )

@@ -12,18 +12,19 @@ _OF_AN_IMPORT = "[Ee]rror|Unable to import|^No module named"
 _OF_A_LIBRARY = (
     r"(?i:\.(?:so|dll|dylib|pyd)\b|\wLibraryNotFound|\wNoLibrary|LD_LIBRARY_PATH"
     r"|\b(?:shared|dynamic|native|client|runtime|core|c|c\+\+) (?:librar|lib\b|object)"
-    r"|\bdlls?\b|\bdl(?:open|error)|loadlibrary|\blib(?!rar|er|rosa)[a-z]\w+\b(?![/\\]))"
+    r"|\bdlls?\b|\bdl(?:open|error)|loadlibrary|\blib(?!rar|er|rosa|ri(?:speech|tts|vox))[a-z]\w+\b(?![/\\]))"
 )
 _EXTENSION = (
     r"(?:C|C\+\+|CUDA|Cython|Rust|[Nn]ative|[Cc]ompiled|[Bb]inary)[ -]"
     r"(?:extension|module|op|binding|component|binarie)s?\b"
 )
+_ONLY_SEEMS_COMPILED = r"(?:semantic|jupyter|bash|spyder)_kernel|(?:autogen|flask|django\w*|sanic)_ext|llama_cpp\b"
 # As the compiled parts of packages are usually named.
 _COMPILED_NAME = (
-    r"(?:_C(?:_\w+)?|_?(?:c_?ext|ext|cext)|_(?:native|rust|cpp|cuda|imaging\w*|pywrap\w*)"
+    r"(?:_C(?:_\w+)?|_?c_?ext|_ext|_(?:native|rust|cpp|cuda|imaging\w*|pywrap\w*)"
     r"|\w*(?:gpu|cuda)\w*_ops"
-    r"|cygrpc|\w+_(?:C|cuda|cpp|cext|cython|cy|pybind\w*|swig\w*|cffi|ext|kernels?)|_?(?:swig|cython_|pybind11_)\w+"
-    r"|lib\w+_py\w*)"
+    rf"|cygrpc|(?!{_ONLY_SEEMS_COMPILED})\w+_(?:C|cuda|cpp|cext|cython|cy|pybind\w*|swig\w*|cffi|ext|kernels?)"
+    r"|_?(?:swig|cython_|pybind11_)\w+|lib\w+_py\w*)"
 )
 _PYTHONS_OWN_NAME = r"pytest|distutils|sysconfig|version|thread|winreg|dummy|markup|bootlocale|init_|utils|virtualenv|_"
 BUILD_IT = (
@@ -51,7 +52,7 @@ OF_LOADS = (
     failed_load(
         Cause.VERSION_MISMATCH,
         rf"module '(?P<library>(?:\w+\.)*{_COMPILED_NAME})' has no attribute",
-        rf"cannot import name '\w+' from '(?P<library>(?:\w+\.)*{_COMPILED_NAME}(?:\.\w+)*)'",
+        rf"cannot import name '\w+' from '(?P<library>(?:\w+\.){{0,9}}{_COMPILED_NAME}(?:\.\w+){{0,9}})'",
         r"cannot import name '\w+' from '(?P<library>[\w.]+)' \([^)\n]*\.(?:so|pyd)\)",
         message="the compiled module {library} lacks a name that Python code expects of it",
         likely="The two are of different versions, as after an upgrade or with a stale build; or the build leaves that "
@@ -62,14 +63,12 @@ OF_LOADS = (
     ),
     failed_load(
         Cause.NOT_FOUND,
-        r"[Nn]o module named '?(?P<library>(?!pip\.|setuptools\.)(?:\w+\.)+_(?!_|version)\w+)(?![\w.])",
+        r"[Nn]o module named '?(?P<library>(?!pip\.|setuptools\.)(?:\w+\.)+_(?!_|version|testing)\w+)(?![\w.])",
         message="Python did not find {library}, a private part of its package",
         likely="If it is a compiled module, it was built for another Python or system, or never. Or what asks for it "
-        "is "
-        "made for another version of that package.",
+        "is made for another version of that package.",
         fix="Install {owner} again with this very Python, in the version that the program asks for. Start Python "
-        "outside "
-        "its source folder, which hides the installed copy.",
+        "outside its source folder, which hides the installed copy.",
         needs=_OF_AN_IMPORT,
     ),
     failed_load(
@@ -106,11 +105,13 @@ OF_LOADS = (
     ),
     failed_load(
         Cause.OTHER,
-        r"(?i:(?:not|n't)(?: been)? (?:compiled|built) (?:with|for)|(?:compiled|built) without) (?P<feature>[\w+-]+)",
-        r"implementation for device (?P<feature>[a-z]+)\S* not found",
+        r"(?i:(?:not|n't)(?: been)? (?:compiled with|built with|compiled for)|(?:compiled|built) without) "
+        r"(?P<feature>[\w+-]+)",
+        r"(?:not|n't)(?: been)? built for (?P<feature>(?i:cuda|gpu|rocm|mps|mpi)\w*)",
+        r"implementation for device (?P<feature>[a-z]+)(?::\d+)? not found",
         r"No (?P<feature>CUDA|GPU) extension has been built",
         r"doesn't have (?P<feature>\w+) built in",
-        r"(?:de|en)coder (?P<feature>\w+) not available",
+        r"(?<=: )(?:de|en)coder (?P<feature>\w+) not available",
         r"Compile with USE_(?P<feature>\w+)=1",
         r"Device API (?P<feature>cuda|gpu) is not enabled",
         r"module 'faiss' has no attribute 'Standard(?P<feature>Gpu)Resources'",
@@ -154,7 +155,7 @@ OF_LOADS = (
         r"\b(?:ABI|API|(?i:binary incompatib\w+|compiled|built|linked))\b",
         message="{package} was built for another version of something than the one that it found",
         fix="Install the versions that the message asks for, from one source, or build {owner} again for those here.",
-        needs=r"(?:Import|Runtime|Version)Error: (?=.*\d\.\d)"
+        needs=r"(?:Import|Runtime|Version)Error: (?=.*\d\.\d)(?!.*\b(?:server|endpoint)\b)"
         r"(?=.*(?i:mismatch|incompatib|but |does not match|requires))",
     ),
     failed_load(
@@ -183,7 +184,7 @@ OF_LOADS = (
     failed_load(
         Cause.NOT_FOUND,
         r"no pq wrapper available",
-        r"Namespace (?P<library>\w+) not available",
+        r"Namespace (?P<library>[A-Z]\w+) not available",
         r"Can't open lib '(?P<library>[^'\n]+)'",
         r"No threading layer could be loaded",
         r"undefined function \w+, check for bool",
@@ -226,7 +227,7 @@ OF_LOADS = (
     ),
     failed_load(
         Cause.MISSING_DEPENDENCY,
-        r"^Referenced from: (?:<\S+> )?(?:\S*/)?(?P<library>\S+)\nReason: (?:image not found|tried:)",
+        r"^Referenced from: (?:<\S+> )?(?:\S*/)?(?P<library>[^\s/]+)\nReason: (?:image not found|tried:)",
         message="{library} needs a library that was not found; the line that names it is not in this text",
         fix="See the line before, which begins with `Library not loaded`. Install that library in the version that it "
         "names, from the same source as {library}.",

@@ -14,7 +14,7 @@ OF_NATIVE_CODE = (
     KnownMessage(
         "Python",
         (
-            r"returned (?:NULL without setting|a result with) an (?:error|exception)",
+            r"returned (?:NULL without setting an (?:error|exception)|a result with an (?:error|exception) set)",
             r"SystemError: (?:error return without exception set|.{0,100}bad argument to internal function)",
             r"SystemError: (?:unknown opcode|PY_SSIZE_T_CLEAN macro|Bad call flags|.{0,80}bad call flags)",
         ),
@@ -30,7 +30,10 @@ OF_NATIVE_CODE = (
             r"INTERNAL ASSERT FAILED",
             r"(?i:unknown C\+\+ exception)",
             r"Caught an unknown exception!",
-            r"(?:^|(?<=: ))INTERNAL(?: Error)?: (?!.*(?i:gpu|cuda).*fail)",
+            r"(?:^|(?<=: ))INTERNAL Error: (?!.*(?i:gpu|cuda).*fail)",
+            # gRPC's services have this status too, and documents have it as a label.
+            r"(?<=Error: )(?<!RpcError: )INTERNAL: (?!.*(?i:gpu|cuda).*fail)",
+            r"(?:^|(?<=: ))INTERNAL: (?=.{0,200}(?:\w[_/(]\w|(?i:fail|error)))(?!.*(?:(?i:gpu|cuda).*fail|RST_STREAM))",
             r"\bInternal(?:Error|Exception): (?=.*\.(?:cc|cpp|cu|h)\b)",
         ),
         message="{package} failed inside its native code, and raised that as an exception",
@@ -43,7 +46,9 @@ OF_NATIVE_CODE = (
         (
             r"(?:Error|Exception\b.{0,40}): std::(?:exception|bad_\w+|[a-z_]+_error)$",
             r"Error: (?:basic_string|vector|(?:unordered_)?map|_Map_base|locale::facet|random_device)(?:::| could)",
-            r"Error: (?:invalid (?:\w+ ){0,2}(?:key|subscript|position)|vector too long|bad (?:any_)?cast)$",
+            r"Error: invalid (?:(?:unordered_)?map|vector|string|deque|array|bitset)(?:<.{1,9}>)? "
+            r"(?:key|subscript|position)$",
+            r"Error: (?:vector too long|bad (?:any_)?cast)$",
         ),
         message="the C++ code of {package} threw an exception of the standard library's, which Python passed on",
         likely="It was given a value that it does not check, or was built for another C++ library than the one that "
@@ -110,8 +115,9 @@ OF_NATIVE_CODE = (
             r"HDF5: infinite loop closing library",
             r"NetCDF: HDF error",
             r"HDF5-DIAG: Error detected",
-            r"Error: .{0,60}\bH5[A-Z]+[a-z_]+",
-            r"Error: (?:Unable to|Can't) (?:synchronously )?(?:open file|read data|create file) \(",
+            r"Error: .{0,60}\bH5(?:[ADEFGILOPRSTZ]|DS|FD|PL|VL)(?:_|[a-z]{4}|[a-z]{3}_)\w*",
+            r"Error: (?:Unable to|Can't) (?:synchronously )?(?:open file|read data|create file) \("
+            r"(?!.*errno = (?:2|13),)",  # a wrong path, or no permission
         ),
         message="HDF5 failed on a file, or could not close it",
         likely="The file is damaged, locked or left open, or two threads used HDF5 at once.",
@@ -148,7 +154,7 @@ OF_NATIVE_CODE = (
     ),
     KnownMessage(
         "a language's runtime",
-        (r"has overflowed its stack", r"fatal runtime error: stack overflow", r"Stack overflow\.$"),
+        (r"has overflowed its stack", r"fatal runtime error: stack overflow", r"^Stack overflow\.$"),
         message="the stack of a thread overflowed in native code",
         fix="End the recursion, or give the thread a larger stack (ulimit -s, threading.stack_size, RUST_MIN_STACK).",
     ),
@@ -176,7 +182,8 @@ OF_NATIVE_CODE = (
         message="native code crashed ({what}), and this text does not show where",
         fix="The next command shows the library and the Python line; python -X faulthandler shows only the line.",
         needs=r"^(?!.*(?i:handler|install|regist|ignor|\btest|\bfix|\bno\b|\bnot\b|without|avoid"
-        r"|prevent|means|\bthat\b|#\d|https?:))"
+        r"|prevent|means|\bthat\b|#\d|https?:|\bwill\b|enabling|catching|resolved|: (?:true|false)$|^#+ "
+        r"|access violation(?:: user| for )|(?:Permission|Value)Error: ))"
         rf"(?:.*(?:{IN_ERROR}|\(core dumped\)"
         r"|(?i:\bsignal\b|unhandled|caught|received|encountered|occurred|detected|exit|crash|fail))"
         r"|\W*(?:\w+ ){0,1}\w+\W*$|SIG[A-Z]+: )",
@@ -186,14 +193,15 @@ OF_NATIVE_CODE = (
 ANY_STATUS = KnownMessage(
     "a native library",
     (
-        r"\b(?P<status>(?!HTTP|SSL|ERR_|SQL|ORA)[A-Z][A-Z\d]+_(?:[A-Z]+_)?(?:ERR|ERROR|STATUS|RESULT)_(?!SUCC|OK)[A-Z_]+)\b",
-        r"\b(?P<status>[a-z]+[A-Z_]\w+)\(?\)?,? (?:.{0,30} )?(?:fail(?:ed)?|returned)\W.{0,30}?(?:-\d+|0x\w+)\b",
+        r"(?<!name ')(?<!attribute ')\b(?P<status>(?!HTTP|SSL|ERR_|SQL|ORA)[A-Z][A-Z\d]+_(?:[A-Z]+_)?"
+        r"(?:ERR|ERROR|STATUS|RESULT)_(?!SUCC|OK)[A-Z_]+)\b(?! environment| setting|' does not)",
+        r"\b(?P<status>[a-z]+[A-Z_]\w+)\(?\)?,? (?:.{0,30} )?(?:fail(?:ed)?|returned)\W"
+        r".{0,30}?(?<!\w)(?:-\d+|0x\w+)\b",
         r"^E (?P<status>RKNN\w*): .*fail",
     ),
     message="a call in a native library failed ({status}), in words that libtrace does not know",
     likely="The library was given a value that it does not accept, or does not fit its driver or device.",
     fix="Look that up in the library's documentation. Install the versions of {owner}, of its runtime and of any "
-    "driver "
-    "that belong together; for a device, see the kernel's log (dmesg).",
-    needs=rf"{RAISED}|^E RKNN",
+    "driver that belong together; for a device, see the kernel's log (dmesg).",
+    needs=rf"^(?!.*(?:Assertion|Value)Error: ).*{RAISED}|^E RKNN",
 )

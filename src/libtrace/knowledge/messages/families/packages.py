@@ -61,8 +61,7 @@ OF_PACKAGES = (
         r"an OpenGL platform library has not been loaded",
         message="{package} could not load the native library that it wraps",
         fix="Install that library for this Python's processor, and put its folder on the library path. The next "
-        "command "
-        "shows which files were tried, and why each failed.",
+        "command shows which files were tried, and why each failed.",
         needs=IN_ERROR,
     ),
     failed_load(
@@ -98,9 +97,9 @@ OF_PACKAGES = (
     KnownMessage(
         "llama.cpp",
         (
-            r"error loading model: (?!unable to allocate)",
+            r"(?:^|llama\S*: )error loading model: (?!unable to allocate)",
             r"llama_\w+: failed to load model",
-            r"Failed to load model from file",
+            r"Failed to load model from file(?::|$)",
         ),
         message="llama.cpp could not read the model's file",
         likely="The file is cut short, or its format or architecture is older or newer than this llama.cpp knows.",
@@ -123,7 +122,7 @@ OF_PACKAGES = (
     ),
     KnownMessage(
         "netCDF",
-        (r"NetCDF: Not a valid ID", r"Not a (?:location|file|group|dataset)(?: or file object)? id"),
+        (r"NetCDF: Not a valid ID", r"Not a (?:location|file|group|dataset)(?: or file object)? id(?! ?:)"),
         message="a file of netCDF's or HDF5's was used after it was closed, or in another process than opened it",
         fix="Open the file in each worker, keep it open while it is read, and use it from one thread at a time.",
         needs=IN_ERROR,
@@ -162,7 +161,7 @@ OF_PACKAGES = (
         "a driver",
         (
             r"GPU device instance has been suspended",
-            r"\b(?:ACL|aclnn\w+|aclrt\w+|HCCL)\b.{0,40}? failed",
+            r"\b(?:ACL (?:stream|error|api|init\w*)|aclnn\w+|aclrt\w+|HCCL)\b.{0,40}? failed",
             r"synStatus[= ]\d+",
             r"\[TensorRT\] ERROR: |\[TRT\] \[E\] ",
             r"Node number \d+ \(\w+\) failed to (?:prepare|invoke)",
@@ -202,7 +201,11 @@ OF_PACKAGES = (
     ),
     KnownMessage(
         "an MPI launcher",
-        (r"\[mpiexec@\S+\] .*unrecognized argument", r"mpirun: Error: unknown option", r"not enough slots available"),
+        (
+            r"\[mpiexec@\S+\] .*unrecognized argument",
+            r"mpirun: Error: unknown option",
+            r"not enough slots available in the system",
+        ),
         Rule.NATIVE_EXIT,
         message="MPI's launcher refused to start the job",
         likely="It was given an option of another MPI's launcher, or more ranks than there are cores.",

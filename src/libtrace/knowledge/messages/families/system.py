@@ -30,7 +30,7 @@ OF_THE_SYSTEM = (
         (
             r"[Cc]annot allocate memory",
             r"std::bad_alloc",
-            r"(?i:failed to|could not|unable to) allocate (?:\d|memory)",
+            r"(?i:failed to|could not|unable to) allocate (?:[\d.,]+ ?(?i:[kmgtpe]i?b?\b|b\b|bytes)|\d{6}|memory)",
         ),
         message="a request for memory was refused",
         likely="Memory ran out, or a limit was reached, such as ulimit -v or vm.max_map_count.",
@@ -75,8 +75,7 @@ OF_THE_SYSTEM = (
         likely="The context is of another kind or version than the program expects, such as OpenGL ES; or none is "
         "current.",
         fix="See what glxinfo offers. Update the graphics driver, or choose the platform: PYOPENGL_PLATFORM=glx, egl "
-        "or "
-        "osmesa, and for Qt QT_QPA_PLATFORM=xcb.",
+        "or osmesa, and for Qt QT_QPA_PLATFORM=xcb.",
         needs=IN_ERROR,
     ),
     KnownMessage(
@@ -110,6 +109,7 @@ OF_THE_SYSTEM = (
         fix="See whether glxinfo or eglinfo works here. Install the graphics driver or Mesa, and draw off the screen "
         "with EGL or OSMesa, or under xvfb-run.",
         needs=rf"^(?=.*(?:{IN_ERROR}))(?!.*No module named)"
-        r".*(?i:fail|not (?:support|avail|found|init|complete)|unable|cannot|could not|unavailable|requires?|\bno )",
+        r".*(?i:fail|not (?:support|avail|found|init|complete)|unable|cannot|could not|unavailable|requires?"
+        r"|\bno (?!.*needed))",
     ),
 )

@@ -80,7 +80,7 @@ OF_WAITS = (
         (
             r"No available shared memory broadcast block found in \d+ sec",
             r"DataLoader timed out after \d+ seconds",
-            r"RPC call to \w+ timed out",
+            r"TimeoutError: RPC call to \w+ timed out|^RPC call to \w+ timed out\.?$",
             r"Watchdog timeout \(",
             r"WORKER TIMEOUT \(pid",
             r"task \S+ blocked for more than \d+ seconds",
