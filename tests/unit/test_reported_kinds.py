@@ -212,6 +212,11 @@ SAYS = [
         "RuntimeError: NCCL error in: a.cpp:3, internal error",
         "reason Could not find NET",
     ),
+    ("GGML_ASSERT: C:\\My Files\\ggml.c:57: can_cut(a, b)", "can_cut(a, b)"),
+    (
+        "Loaded runtime CuDNN library: 5005 (compatibility version 5000) but source was compiled with 5110",
+        "built for cuDNN 5110, and found 5005",
+    ),
 ]
 NEVER_SAYS = [
     ("import done\nSegmentation fault (core dumped)", "imported"),

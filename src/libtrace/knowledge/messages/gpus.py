@@ -450,10 +450,10 @@ GPUS = (
     ),
     KnownMessage(
         "CUDA's libraries",
-        (r"Check failed: .{0,80}?(?P<part>CU(?:DNN|BLAS|SOLVER))_STATUS_SUCCESS",),
+        (r"Check failed: .{0,400}?(?P<part>CU(?:DNN|BLAS|SOLVER))_STATUS_SUCCESS",),
         Rule.CUDA_ERROR,
         Cause.RETURNED,
-        "a call of {part} failed, and the framework aborted over that",
+        "a call of {part} failed, and the framework stopped over that",
         "Look for an earlier error. With CUDA_LAUNCH_BLOCKING=1, a kernel's error shows at its own place. Free the "
         "GPU's memory, and install the cuDNN and CUDA that the framework was built for.",
         "An earlier kernel has failed, the GPU's memory is full, or the library does not fit this build.",

@@ -322,7 +322,7 @@ _PARENTS = (
         r"\] Error (?P<status>13\d)$",
     ),
     _notice("a shell", *map(_of_shell, SIGNAL_PHRASES)),
-    _notice("a shell", rf"(?<=[^\s:]) ?{_PHRASE} \(core dumped\)$"),
+    _notice("a shell", rf"(?<=[^\s:]) ?{_PHRASE} +\(core dumped\)$"),
     _notice("a shell", rf"zsh: {_PHRASE} [\w./]"),
     _notice("a shell", r"zsh: (?P<signal>abort)  ", r"\[\d\]\s+\d+ (?=(?P<signal>abort))abort "),
     _notice(
