@@ -3,7 +3,6 @@
 import posixpath
 import re
 import shlex
-from typing import NamedTuple
 
 from libtrace.deferred import regex
 from libtrace.events import Copy, Package
@@ -11,7 +10,7 @@ from libtrace.findings import Detail
 from libtrace.knowledge.cuda import is_cuda_library
 from libtrace.knowledge.demangling import brief, demangle
 from libtrace.knowledge.extensions import FRAMEWORK_LIBRARIES, is_extension
-from libtrace.knowledge.fixes import JAVA_HOME, OLDER_PROCESSOR, VISUAL_RUNTIME_UPDATE
+from libtrace.knowledge.fixes import JAVA_HOME
 from libtrace.knowledge.loader_messages import Symptom
 from libtrace.knowledge.packages import (
     distribution_of,
@@ -22,7 +21,6 @@ from libtrace.knowledge.packages import (
 )
 from libtrace.knowledge.paths import file_name
 from libtrace.knowledge.system_libraries import ATLAS_LIBRARIES, DRIVER_LIBRARIES
-from libtrace.knowledge.windows_codes import ILLEGAL_INSTRUCTION, load_error_words
 from libtrace.model import FailedLoad, Run
 from libtrace.model.failures import symptom_of
 from libtrace.vocabulary.verdicts import Cause
@@ -34,6 +32,7 @@ from libtrace.wording.misfits import (
     missing_library_fix,
     undefined_symbol_fix,
 )
+from libtrace.wording.stated_dll_loads import LoadWords, windows_words
 
 FRAMEWORKS = {"PyTorch": "torch", "TensorFlow": "tensorflow", "Arrow": "pyarrow"}
 OLDER_COPY = "An older copy was loaded first, or comes first in the search."
@@ -43,14 +42,9 @@ ONE_PROCESSOR = "Python, Homebrew and the terminal must all be for one processor
 _OF_LATER_MACOS = regex(r"newer than running|built for (Mac OS X|macOS)|chkstk_darwin")
 _EXPECTED_IN = regex(r"Expected in: +(?:<[^>]*> +)?'?([/@][^\s;']+)")
 _REFERENCED_FROM = regex(r"Referenced from: +(?:<[^>]*> +)?'?([/@][^\s;']*/[^\s;']+(?:\.so|\.dylib|(?=[;'])))")
-_NEEDS_CUDA = regex(r"(?i)cuda|cudnn|cublas|nvvm|nvrtc|nvinfer|tensorrt")
 _OF_A_BUNDLE = regex(r"[/\\]_MEI\w+[/\\]")  # where PyInstaller unpacks a program, at each start
-_OF_AN_OLD_PYTHON = regex(r"(?i)python(27|3[3-7])\b")
 _OF_SYSTEM_OR_CONDA = regex(r"(?i)^(/usr)?/lib|conda|forge|mamba|/envs/|^[^/]*$")
-_OF_CONDA = regex(r"(?i)conda|miniforge|mamba")
 _OF_A_PLUGIN = regex(r"/(slurm|openmpi|pmix|plugins?)/[^/]+$")
-_OF_PYWIN32 = regex(r"_?win32[a-z]+|pywintypes|pythoncom")
-_OF_PYTHON = regex(r"_(ctypes|ssl|hashlib|sqlite3|bz2|lzma|tkinter|socket)|pyexpat")
 _REFUSAL = regex(r"(incompatible|wrong) architecture|code signature|Incompatible library version")
 _OF_FFMPEG = regex(r"lib(av(util|codec|format|device|filter)|sw(scale|resample))\.")
 _OF_A_WHEEL = regex(r"-[0-9a-f]{8}\.(?:[\d.]+\.)?so")
@@ -61,40 +55,6 @@ FOR_A_BUNDLE = (
     "For whoever builds it:"
 )
 FOR_A_FROZEN_PROGRAM = "Build it again with that library; with PyInstaller: --collect-all PACKAGE, or --add-binary."
-FOR_A_MISSING_DLL = (
-    "Install Microsoft's Visual C++ Redistributable, which is missing most often; and for a GPU build, the CUDA and "
-    "cuDNN that it was built for."
-)
-WHERE_DLLS_ARE_SOUGHT = (
-    "Python 3.8 and later look for a dependency beside the module and in the folders of os.add_dll_directory, not on "
-    "PATH. Earlier ones need its folder on PATH."
-)
-FOR_CONDA = (
-    "Activate the conda environment before Python starts. Install the package and its libraries from one channel, in a "
-    "new environment, without mixing in pip's."
-)
-BEFORE_PYTHON_38 = "Put the folder of its DLLs on PATH; with conda, activate the environment."
-FOR_PYWIN32 = (
-    "Install pywin32 again with this very Python, and remove other copies of pywintypes*.dll, as from System32 or "
-    "conda's Library\\bin."
-)
-FOR_PYTHON = (
-    "It is a part of Python, whose own DLLs are missing or hidden by others. With conda, activate the environment "
-    "first. Otherwise take the folders of other Pythons off PATH and PYTHONPATH, and repair or install Python again."
-)
-WINDOWS_FIXES = {
-    5: "Check the file's permissions, and whether a virus scanner holds it.",
-    1455: "Enlarge the paging file, or start fewer worker processes: each commits memory for all of its DLLs.",
-    14001: "Install the Visual C++ Redistributable of the year that it was built with, such as 2008 for Python 2.",
-    4551: "Have the file allowed by the policy, such as Smart App Control, or install a signed build.",
-}
-
-
-class _Words(NamedTuple):
-    cause: Cause
-    message: str  # what follows the library's name
-    fix: str
-    likely: str = ""
 
 
 def _own_stem(symbol: str, path: str) -> str | None:
@@ -136,7 +96,11 @@ class StatedLoad:
         self.symbol: str | None = None
         self.details = [Detail("package", name)] if name else []
         self.other_copies: list[Detail] = []
-        words = self._of_windows(failed.failure.code) if run.is_windows else self._of_message(self._symptom)
+        words = (
+            windows_words(failed, self._user, has_package=bool(self._package))
+            if run.is_windows
+            else self._of_message(self._symptom)
+        )
         who = self.library or ("an extension module" if failed.is_there else "a library")
         self.cause, self.message, self.fix = words.cause, f"{who} {words.message}", words.fix
         if self._is_bundled:
@@ -148,7 +112,7 @@ class StatedLoad:
         if said := failed.failure.text.removesuffix(" (required by )"):
             self.details.append(Detail("loader", said[:600].removeprefix(": ")))
 
-    def _of_message(self, symptom: Symptom) -> _Words:
+    def _of_message(self, symptom: Symptom) -> LoadWords:
         subject, cause = symptom.subject or self._failed.name or "", symptom.cause
         # dyld says "not loaded" also of a dependency that it has found and refused.
         if twice := re.search(r"'([^'\n]+)' \(duplicate LC_RPATH '([^'\n]+)'", self._failed.message):
@@ -165,33 +129,33 @@ class StatedLoad:
             fix = f"Import {self._package.name if self._package else 'the package that needs it'} before the others"
             fix += f", or start the program with LD_PRELOAD={posixpath.normpath(subject)} set." if subject else "."
             likely = "Libraries that were loaded before it have used up the room."
-            return _Words(cause, "needs static TLS, and too little is left", fix, likely)
+            return LoadWords(cause, "needs static TLS, and too little is left", fix, likely)
         if cause is Cause.EXECUTABLE_STACK:
             fix = executable_stack_fix(Copy(subject, self._package))
             likely = "The system has glibc 2.41 or later, or is WSL 1."
-            return _Words(cause, "asks for an executable stack, which this system refuses", fix, likely)
+            return LoadWords(cause, "asks for an executable stack, which this system refuses", fix, likely)
         if cause is Cause.WRONG_ARCHITECTURE:
             return self._other_processor()
         return self._unfit(self._failed.message.removeprefix(f"{self._failed.name}: "))
 
-    def _repeated_rpath(self, path: str, rpath: str) -> _Words:
+    def _repeated_rpath(self, path: str, rpath: str) -> LoadWords:
         name = file_name(path)
         words = f"could not be loaded, as {'it' if name == self.library else name} has the same LC_RPATH twice"
         fix = f"Upgrade the package that has {name}. Or remove the repeat: install_name_tool -delete_rpath "
         fix += f"{shlex.quote(rpath)} on that file, and then codesign --force --sign - on it."
-        return _Words(Cause.OTHER, words, fix, "macOS refuses that since 15.4, and older build tools let it pass.")
+        return LoadWords(Cause.OTHER, words, fix, "macOS refuses that since 15.4, and older build tools let it pass.")
 
-    def _refused_dependency(self, name: str, reason: str) -> _Words:
+    def _refused_dependency(self, name: str, reason: str) -> LoadWords:
         needs = "was found" if name == self.library else f"needs {name}, which was found"
         if "architecture" in reason:
             fix = f"Install a build of {name} for this Python's processor. {ONE_PROCESSOR}"
-            return _Words(Cause.WRONG_ARCHITECTURE, f"{needs}, but is built for another processor", fix)
+            return LoadWords(Cause.WRONG_ARCHITECTURE, f"{needs}, but is built for another processor", fix)
         if "version" in reason:
-            return _Words(Cause.VERSION_MISMATCH, f"{needs}, but is too old", f"Upgrade {name}. {ONE_SOURCE}")
+            return LoadWords(Cause.VERSION_MISMATCH, f"{needs}, but is too old", f"Upgrade {name}. {ONE_SOURCE}")
         fix = f"Install {name} again, or sign it again (codesign --force --sign -)."
-        return _Words(Cause.OTHER, f"{needs}, but its code signature is not accepted", fix)
+        return LoadWords(Cause.OTHER, f"{needs}, but its code signature is not accepted", fix)
 
-    def _other_processor(self) -> _Words:
+    def _other_processor(self) -> LoadWords:
         both = re.search(r"have ['(]*([\w,]+).*?need (?:'arm64e' or )?['(]*(\w+)", self._failed.message)
         words = f"is built for {both[1]}, and this Python for {both[2]}" if both else "is built for another processor"
         fix = f"Install {self._user} again with this very Python, and without pip's cache (--no-cache-dir)."
@@ -199,9 +163,9 @@ class StatedLoad:
             fix = f"Install a build of {self.library} for this Python's processor, and have that one found first."
         if self._run.is_macos:
             fix += f" {ONE_PROCESSOR}"
-        return _Words(Cause.WRONG_ARCHITECTURE, words, fix)
+        return LoadWords(Cause.WRONG_ARCHITECTURE, words, fix)
 
-    def _unfit(self, said: str) -> _Words:
+    def _unfit(self, said: str) -> LoadWords:
         fix, likely = f"Install {self._user} again, in a build for this system.", ""
         if "failed to map segment" in said:
             likely = "Its folder is mounted noexec, or ulimit -v is too low."
@@ -221,9 +185,9 @@ class StatedLoad:
             likely = "The file is damaged or cut short, or was built for another system."
         reasons = re.findall(r"' \((?!no such file)([^'\n]*\w)", said)  # dyld gives one for each path that it tried
         reasons = ["its code signature is not valid"] if "signature" in said else reasons
-        return _Words(Cause.OTHER, f"could not be loaded: {next(iter(reasons), said)[:200]}", fix, likely)
+        return LoadWords(Cause.OTHER, f"could not be loaded: {next(iter(reasons), said)[:200]}", fix, likely)
 
-    def _missing(self, path: str) -> _Words:
+    def _missing(self, path: str) -> LoadWords:
         missing, likely = file_name(path), ""
         referrer = _REFERENCED_FROM.search(self._failed.message)
         needer = file_name(referrer[1]) if referrer and not package_of(referrer[1]) else None
@@ -299,12 +263,12 @@ class StatedLoad:
             fix += " If it is installed, put its folder on LD_LIBRARY_PATH before Python starts."
             fix += f" If another version of it is installed, {self._user} was built for an older or a newer one."
         if missing == self.library:
-            return _Words(Cause.NOT_FOUND, "was not found", fix, likely)
+            return LoadWords(Cause.NOT_FOUND, "was not found", fix, likely)
         who = f"{needer}, which it uses," if needer else "it"
         words = f"is there, but {who} needs {missing}, which was not found"
-        return _Words(Cause.MISSING_DEPENDENCY, words, fix, likely)
+        return LoadWords(Cause.MISSING_DEPENDENCY, words, fix, likely)
 
-    def _lacking_version(self, used: str, version: str) -> _Words:
+    def _lacking_version(self, used: str, version: str) -> LoadWords:
         likely, fix = OLDER_COPY, NEWER_FIRST
         if version.startswith("GLIBC_"):
             likely = "It was built on a newer system than this one."
@@ -315,9 +279,9 @@ class StatedLoad:
         elif version.startswith(("GLIBCXX_", "CXXABI_")):
             fix = "In a conda environment: conda install -c conda-forge libstdcxx-ng, and have its lib folder come "
             fix += f"first. Otherwise upgrade the system's libstdc++, or build {self._user} here."
-        return _Words(Cause.VERSION_MISMATCH, f"needs {version}, which {used} lacks", fix, likely)
+        return LoadWords(Cause.VERSION_MISMATCH, f"needs {version}, which {used} lacks", fix, likely)
 
-    def _lacking_symbol(self, symbol: str, cause: Cause) -> _Words:
+    def _lacking_symbol(self, symbol: str, cause: Cause) -> LoadWords:
         self.symbol, owner, user = symbol, owner_of_symbol(symbol), self._user
         words = f"is there, but it needs {brief(symbol)}, which none of its libraries has"
         likely, fix = "", f"{undefined_symbol_fix(symbol, user)} If that fails too, try another release of it."
@@ -377,68 +341,4 @@ class StatedLoad:
         elif expected and owner not in FRAMEWORKS:
             likely = f"It was built for another version of {file_name(expected[1])} than {expected[1]}."
             fix = f"Build or install {user} again for that library. {ONE_SOURCE}"
-        return _Words(cause, words, fix, likely)
-
-    def _of_windows(self, code: int) -> _Words:
-        cause, user = self._symptom.cause, self._user
-        name = self.library or ""
-        own_fix = FOR_PYWIN32 if _OF_PYWIN32.fullmatch(name) else FOR_PYTHON if _OF_PYTHON.fullmatch(name) else ""
-        if cause is Cause.NOT_FOUND:
-            is_old = any(_OF_AN_OLD_PYTHON.search(frame.path) for frame in self._failed.moment.python)
-            fix = (
-                f"{BEFORE_PYTHON_38} {FOR_A_MISSING_DLL}" if is_old else f"{FOR_A_MISSING_DLL} {WHERE_DLLS_ARE_SOUGHT}"
-            )
-            if any(_OF_CONDA.search(frame.path) for frame in self._failed.moment.python):
-                fix = f"{FOR_CONDA} Otherwise: {FOR_A_MISSING_DLL}"
-            fix = own_fix or fix
-            if self.library == "fbgemm.dll":
-                fix = f"If this is torch 2.4.0, upgrade it: that release needs libomp140.x86_64.dll. Otherwise: {fix}"
-            if name.startswith(("libtorchcodec", "libtorio", "libtorchaudio_ffmpeg")):
-                fix = "Install an FFmpeg with shared libraries, in a version that it supports, and give its "
-                fix += "bin folder to os.add_dll_directory."
-            if provider := re.match(r"onnxruntime_providers_(openvino|dnnl|qnn|migraphx)", name):
-                fix = (
-                    f"Install the runtime of {provider[1]}, in the version that it was built for, and give the folder "
-                )
-                fix += "of its DLLs to os.add_dll_directory."
-            if _NEEDS_CUDA.search(name):
-                needs = "TensorRT and its CUDA" if re.search("(?i)nvinfer|tensorrt", name) else "CUDA and cuDNN"
-                fix = f"Install {needs}, in the major versions that it was built for. Put their bin "
-                fix += "folders on PATH, and give them to os.add_dll_directory."
-            if self._failed.is_there:
-                return _Words(Cause.MISSING_DEPENDENCY, "is there, but a DLL that it needs was not found", fix)
-            is_by_name = self.library and self.library == self._failed.name
-            first = (
-                "Install what has it, for this Python's processor, and load it by its full path"
-                if is_by_name
-                else "Check its path"
-            )
-            if not self.library:
-                return _Words(cause, "was not found, or lacks a DLL that it needs", fix)
-            if self._package and not is_by_name and self.library:
-                first = f"Install {user} and what it uses in versions that belong together, and check this path"
-            return _Words(cause, "was not found, or lacks a DLL that it needs", f"{first}. If it is there: {fix}")
-        if cause is Cause.UNDEFINED_SYMBOL:
-            likely = (
-                f"An older copy of that DLL was found first, or {user} was built for another version of what it uses."
-            )
-            fix = f"Install {user} and what it uses in versions that belong together, from one source."
-            return _Words(cause, "needs a function that one of its DLLs lacks", own_fix or fix, likely)
-        if cause is Cause.INIT_FAILED:
-            likely = "An old msvcp140.dll was loaded first, from the system or from another package. Or the processor "
-            likely += "lacks instructions that it needs, such as AVX."
-            fix = f"{VISUAL_RUNTIME_UPDATE} Import {user} before other packages, such as PyQt."
-            return _Words(
-                cause, "did not load, as its initializer, or that of a DLL that it needs, failed", fix, likely
-            )
-        if cause is Cause.WRONG_ARCHITECTURE:
-            fix = f"Install {user} and its DLLs in builds for this Python: all 64-bit, or all 32-bit."
-            return _Words(cause, "could not be loaded: it, or a DLL that it needs, is for another processor", fix)
-        if code == ILLEGAL_INSTRUCTION:
-            said = "did not load, as it ran an illegal instruction while it started"
-            likely = "It was built for a newer processor than this one, as with AVX."
-            return _Words(Cause.INIT_FAILED, said, OLDER_PROCESSOR.format(package=user), likely)
-        if words := load_error_words(code):
-            return _Words(cause, f"could not be loaded: {words}", WINDOWS_FIXES.get(code, f"Install {user} again."))
-        likely = "The reason cannot be read from the log. Most often, a DLL that it needs is missing or too old."
-        return _Words(cause, "could not be loaded", f"{VISUAL_RUNTIME_UPDATE} Then install {user} again.", likely)
+        return LoadWords(cause, words, fix, likely)

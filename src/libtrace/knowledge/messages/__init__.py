@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from libtrace.knowledge.messages.crashes import CRASHES
+from libtrace.knowledge.messages.endings import ENDINGS
 from libtrace.knowledge.messages.gpus import GPUS
+from libtrace.knowledge.messages.libraries import LIBRARIES
 from libtrace.knowledge.messages.loading import LOADING
 from libtrace.knowledge.messages.notices import NOTICES
 from libtrace.knowledge.messages.row import KnownMessage, Weight
 from libtrace.knowledge.messages.threads import THREADS
 from libtrace.knowledge.prose import is_in_prose
 
-MESSAGES = (*THREADS, *LOADING, *GPUS, *CRASHES, *NOTICES)
+MESSAGES = (*THREADS, *LOADING, *LIBRARIES, *GPUS, *CRASHES, *ENDINGS, *NOTICES)
 BEFORE, AFTER = 400, 1500  # characters around its fixed text, in which a pattern must match
 SURROUNDINGS = 4000
 PLACES_TRIED = 200

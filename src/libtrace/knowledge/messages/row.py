@@ -53,3 +53,7 @@ class KnownMessage(NamedTuple):
     follows_its_reason: bool = False  # which is on a line before it
     is_raised: bool = False  # as an exception, by the very process that crashed, and not by its parent
     provider: str = ""  # a package that is never the one at fault
+
+
+def load_failure(source: str, cause: Cause, *patterns: str, message: str, fix: str, likely: str = "") -> KnownMessage:
+    return KnownMessage(source, patterns, Rule.LOAD_FAILURE, cause, message, fix, likely)
