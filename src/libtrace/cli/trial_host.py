@@ -17,9 +17,8 @@ class _Complaints(Listener):
 
     def note(self, complaint: str) -> None:
         """The first is the cause of the others."""
-        words = complaint.removeprefix("the command runs untraced: ")  # doctor has no command of the user's
         if not self._path.exists():
-            self._path.write_text(words, encoding="utf-8", errors="backslashreplace")
+            self._path.write_text(complaint, encoding="utf-8", errors="backslashreplace")
 
     def on_error(self, error: Exception, trace: Path) -> None:
         self.note(f"an internal error cost the summary ({error!r}). Please report this.")
