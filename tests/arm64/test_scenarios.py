@@ -29,6 +29,7 @@ SCENARIOS = [
     "test_dangling.py::test_thread_of_the_program_that_will_return_into_the_library",
     "test_deep_audit.py::test_thread_local_of_another_thread",
     "test_hangs.py::test_loader_deadlock[constructor-pthread_join(thread, 0)-None]",
+    "test_python_api.py::test_block_is_recorded_and_leaves_the_caller_as_it_was",
     "test_stacks.py::test_loader_deadlock[call]",
     "test_use_after_unload.py::test_thread_of_the_library[returns]",
     "test_use_after_unload.py::test_unloaded_by_the_parent_and_called_in_two_forks",
