@@ -27,6 +27,10 @@ LINUX_FLAGS = (
     "-nostdlib -ffreestanding -fno-stack-protector -Wl,-z,defs -Wl,-Bsymbolic "
     "-Wl,-z,initfirst -Wl,-z,noexecstack"
 )
+# Every program that the job starts has to map the recorder, and two mappings take less time than five.
+FEWER_MAPPINGS = ("-Wl,-z,noseparate-code", "-Wl,-z,norelro")
+# These run in every program, traced or not. Side by side, they are read in with one page fault.
+GATE_SOURCES = ("gate.c", "python_programs.c", "link_maps.c", "elf.c", "text.c")
 DARWIN_FLAGS = (
     "-std=gnu11 -O2 -Wall -Wextra -fvisibility=hidden -fno-strict-aliasing -fno-omit-frame-pointer "
     "-dynamiclib -mmacosx-version-min=11.0"
@@ -104,6 +108,12 @@ def cross_compiler(triple: str, linker: str) -> list[str]:
     return ["clang", f"--target={triple}", "-fuse-ld=lld"]
 
 
+def can_link_with(compiler: list[str], flag: str) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*compiler, "-shared", "-nostdlib", flag, "-o", f"{folder}/empty.so", "-x", "c", os.devnull]
+        return subprocess.run(command, capture_output=True).returncode == 0
+
+
 def compile_library(command: list[str], inputs: list[Path], output: Path) -> None:
     # Running programs have the old file mapped: it is replaced, never written over.
     with tempfile.TemporaryDirectory(dir=output.parent) as folder:
@@ -151,7 +161,9 @@ def build_for_linux(hooks: Path, machine: str, built: Path) -> None:
     shutil.copyfile(arch / "processor.py", built / "linux_processor.py")
     # An attach runs the recorder in the middle of the program's own code, whose vector registers must not change.
     flags = f"{LINUX_FLAGS} {(arch / 'cflags').read_text(encoding='utf-8')}".split()
+    flags += [flag for flag in FEWER_MAPPINGS if can_link_with(compiler, flag)]  # gold lacks the first
     sources = recorder_sources(hooks, "linux", arch.parent.name)
+    sources.sort(key=lambda path: path.name not in GATE_SOURCES)
     compile_library([*compiler, *flags], sources, built / "libtrace-recorder.so")
 
 

@@ -24,7 +24,7 @@ static struct {
   Priority program_priority, writer_priority;
   int pruned_count;
   uptr pruned_length;
-} keeper;
+} keeper TOUCHED_BY_EVERY_CHILD;
 
 static bool has_backlog(void) {
   if (!keeper.backlog) keeper.backlog = platform_reserve(sizeof(Backlog));

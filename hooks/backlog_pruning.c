@@ -12,7 +12,7 @@
 
 EntryKind entry_kind_of(const char *type) {
   static const struct {
-    const char *type;
+    char type[24]; /* a pointer would have to be relocated in every program that the job starts */
     EntryKind kind;
   } KINDS[] = {
       {"open", ENTRY_OPEN},

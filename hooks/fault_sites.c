@@ -6,7 +6,7 @@
 #define FAULT_SITES_REMEMBERED 251
 
 static uptr fault_sites[FAULT_SITES_REMEMBERED];
-int survivable_faults_recorded;
+int survivable_faults_recorded TOUCHED_BY_EVERY_CHILD;
 
 bool is_worth_recording(uptr pc) {
   bool is_new = fault_sites[pc % FAULT_SITES_REMEMBERED] != pc;

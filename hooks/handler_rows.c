@@ -70,7 +70,9 @@ void handler_rows_write(void) {
   turn_end(&row.turn);
 }
 
-void handler_rows_forget(void) { row.turn = row.count = 0; }
+void handler_rows_forget(void) {
+  if (row.turn || row.count) row.turn = row.count = 0; /* a write would cost every fork a copy of the page */
+}
 
 static bool continues_row(bool is_running, uptr id) {
   return row.count && row.count < ROW_CAPACITY && row.is_running == is_running && row.thread == row.turn &&

@@ -10,6 +10,13 @@
 #include "arch/ordering.h"
 #include "settings.h"
 
+/* Puts a small variable that every child touches beside the others: each further page would cost it a fault. */
+#ifdef __linux__
+#define TOUCHED_BY_EVERY_CHILD __attribute__((section(".data")))
+#else
+#define TOUCHED_BY_EVERY_CHILD
+#endif
+
 /* text.c */
 uptr text_length(const char *text);
 bool text_equals(const char *left, const char *right);

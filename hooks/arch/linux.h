@@ -14,6 +14,7 @@
  *                    probe has returned, the call goes on at its `destination`. The return address never changes.
  *   ELF_MACHINE      as in an ELF header
  *   JUMP_SIZE        of the jump that leads into a probe, and JUMP_REACH, how far that may go
+ *   WRITING_UNGUARDS_CODE   whether a page of code loses a guard against attacks once it has been writable
  *   CodeUnit         the integer whose one store puts that jump in
  *   CALL_PUSHES      the bytes that a call puts on the stack: 0 where the return address stays in a register
  *   THUNK_SIZE       of what thunk_write writes

@@ -16,7 +16,8 @@ typedef struct {
 static Pools pools;
 
 void pools_start(void) {
-  for (int index = 0; index < POOL_CAPACITY; index++) pools.slots[index].routine = pools.slots[index].recorded = 0;
+  for (Pool *pool = pools.slots; pool < pools.slots + POOL_CAPACITY && pool->routine; pool++)
+    pool->routine = pool->recorded = 0;
 }
 
 static void record_pool_size(uptr routine, const PoolCount *count, bool is_recount) {

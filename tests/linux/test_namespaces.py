@@ -187,3 +187,18 @@ def test_child_in_a_sandbox_that_hides_the_recorder_gets_no_error(lab, through):
     hidden = ["bwrap", "--ro-bind", "/", "/", "--tmpfs", libtrace.__path__[0], "--unshare-all"]
     command = [*through, *hidden, "sh", "-c", "echo $LD_PRELOAD $LIBTRACE_GATE inside"]
     assert lab.python_same_as_untraced(f"__import__('subprocess').run({command})").stdout == "inside\n"
+
+
+def test_orphans_are_known_when_more_greet_than_the_kernel_will_keep(lab):
+    source = """
+        while not any(line.endswith("+\\n") and " 00010000 " in line for line in open("/proc/net/unix")): pass
+        time.sleep(0.5), os.kill(os.getppid(), signal.SIGSTOP)
+        reader, writer = os.pipe()
+        for _ in range(5):  # each socket keeps three
+            os.fork() or (os.close(1), os.close(2), os.write(writer, b"."), time.sleep(80))
+            os.read(reader, 1)
+        os.kill(os.getppid(), signal.SIGCONT)
+    """
+    limited = ["unshare", "--net", "sh", "-c", 'echo 2 > /proc/sys/net/core/somaxconn && exec "$@"', "sh"]
+    run = among_strangers(lab, source, prefix=limited)
+    assert (run.status, len(run.report.runs[0].survivors)) == (0, 5)

@@ -64,6 +64,21 @@ def test_threads_descriptors_and_signal_state(lab):
     assert lab.python_same_as_untraced(source, preexec_fn=unusual_start).stdout.startswith("1 [3, 4, 5")
 
 
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="on arm64, that would take BTI from all of the code")
+def test_probes_do_not_split_the_code_of_libc_or_python(lab):
+    run = lab.python_same_as_untraced("""
+        found = []
+        for line in open("/proc/self/maps"):
+            span, rights, *_, path = line.split()
+            start, end = (int(address, 16) for address in span.split("-"))
+            name = os.path.basename(path)
+            if "x" in rights and name.startswith(("libc.", "libc-", "ld-", "libpython", "python")):
+                found.append((name, rights, end - start))
+        print(sorted(found))
+    """)
+    assert "libc" in run.stdout
+
+
 def test_sigpipe_still_kills(lab):
     source = "#include <unistd.h>\nint main(void) { int p[2]; pipe(p); close(p[0]); write(p[1], p, 1); }"
     assert lab.same_as_untraced(lab.compile("app", source)).status == -signal.SIGPIPE

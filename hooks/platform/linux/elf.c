@@ -12,7 +12,7 @@ typedef struct {
 
 #define LINK_MAP_WORDS_SEARCHED 128
 
-static int link_map_segments_word;
+static int link_map_segments_word TOUCHED_BY_EVERY_CHILD;
 
 /* Where a link map keeps its segments is private to glibc, and moves between versions: find it in libc's own. */
 bool elf_learn_link_map_layout(const LinkMap *libc) {

@@ -7,7 +7,7 @@ typedef struct {
   const uptr *abort_message;
   volatile int crashing_thread;
 } Faults;
-static Faults faults;
+static Faults faults TOUCHED_BY_EVERY_CHILD;
 
 /* A signal, and the thread as it found it. */
 typedef struct {
@@ -24,8 +24,8 @@ static bool is_pythons_start(const Call *call) {
 
 void on_sigaction(Call *call) {
   const uptr *requested_handler = (const uptr *)call_argument(call, 1); /* the first field of its action */
-  if (records_active() && is_own_process()) python_record_phase(); /* Python resets SIGINT as it starts to finalize */
   if (requested_handler && records_active() && is_own_process()) {
+    python_record_phase(); /* Python resets SIGINT as it starts to finalize */
     note_signal_handler(call, call_argument(call, 0), *requested_handler);
     if (is_pythons_start(call)) python_watch_imports();
   }

@@ -6,6 +6,7 @@
 #include "kernel.h"
 
 #define TICKET_VARIABLE "LIBTRACE_GATE="
+#define GREETING_SOCKET_MARK '+' /* in place of the last letter of the main socket's name */
 #define PATH_SIZE 4096
 
 /* The value of LIBTRACE_GATE. */

@@ -7,6 +7,8 @@
 
 enum { SOL_SOCKET = 1, SCM_RIGHTS = 1 };
 
+typedef enum { MAIN_SOCKET, GREETING_SOCKET } HostSocket;
+
 typedef struct {
   uptr length;
   int level, type, descriptor, padding;
@@ -20,7 +22,7 @@ typedef struct {
   uptr rights_size, flags;
 } Packet;
 
-Ticket ticket;
+Ticket ticket TOUCHED_BY_EVERY_CHILD;
 static u64 hosts_namespace;
 
 /* From an inner PID namespace the host has no pid, and its user must do. One that is not mapped shows as nobody. */
@@ -30,7 +32,7 @@ static bool is_host(const Ticket *host, int pid, int user) {
 }
 
 /* Returns -errno on failure: -ECONNREFUSED if the host is gone, or if another process has taken its address. */
-static int connect_to_host(const Ticket *host) {
+static int connect_to_host(const Ticket *host, HostSocket which) {
   enum { AF_UNIX = 1, SOCK_SEQPACKET = 5, SO_PEERCRED = 17 };
   struct {
     u16 family;
@@ -38,6 +40,7 @@ static int connect_to_host(const Ticket *host) {
   } address = {AF_UNIX, ""};
   int peer[3] = {0, -1, -1}, peer_size = sizeof peer;
   bytes_copy(address.name + 1, host->socket_name, sizeof host->socket_name);
+  if (which == GREETING_SOCKET) address.name[sizeof address.name - 1] = GREETING_SOCKET_MARK;
   int socket = SYSCALL(SYS_SOCKET, AF_UNIX, SOCK_SEQPACKET | O_NONBLOCK | O_CLOEXEC);
   if (socket < 0) return socket;
   int error = SYSCALL(SYS_CONNECT, socket, &address, sizeof address);
@@ -56,20 +59,20 @@ void host_link_start(void) { hosts_namespace = network_namespace(); }
 
 /* From another network namespace, the socket of a host that is alive cannot be seen. */
 bool host_is_gone(const Ticket *host) {
-  int socket = connect_to_host(host);
+  int socket = connect_to_host(host, MAIN_SOCKET);
   if (socket >= 0) SYSCALL(SYS_CLOSE, socket);
   if (socket != -ECONNREFUSED) return false;
   return network_namespace() == hosts_namespace || SYSCALL(SYS_KILL, ticket_pid(host->host_pid), 0) == -ESRCH;
 }
 
 /* Passes `descriptor` along unless it is negative. Returns the connection, or a negative number. */
-static int send_message(Message *message, MemoryVector body, int descriptor) {
+static int send_message(HostSocket which, Message *message, MemoryVector body, int descriptor) {
   enum { MSG_NOSIGNAL = 0x4000, RIGHTS_LENGTH = 20 };
   Rights rights = {RIGHTS_LENGTH, SOL_SOCKET, SCM_RIGHTS, descriptor, 0};
   MemoryVector parts[] = {{message, sizeof *message}, body};
   Packet packet = {{0, 0}, parts, COUNT(parts), &rights, descriptor < 0 ? 0 : sizeof rights, 0};
   bytes_copy(message->token, ticket.token, sizeof ticket.token);
-  int socket = connect_to_host(&ticket);
+  int socket = connect_to_host(&ticket, which);
   if (socket < 0 || SYSCALL(SYS_SENDMSG, socket, &packet, MSG_NOSIGNAL) > 0) return socket;
   SYSCALL(SYS_CLOSE, socket);
   return -1;
@@ -91,17 +94,25 @@ static uptr await_answer(int socket, MemoryVector answer, Rights *rights, u64 se
 
 void host_tell(Message *message, int descriptor, bool waits) {
   MemoryVector nothing = {NULL, 0};
-  await_answer(send_message(message, nothing, descriptor), nothing, NULL, waits ? FILE_PATIENCE_SECONDS : 0);
+  await_answer(send_message(MAIN_SOCKET, message, nothing, descriptor), nothing, NULL,
+               waits ? FILE_PATIENCE_SECONDS : 0);
+}
+
+/* The main socket wakes the host, so it serves only while the other is full, or not yet there. */
+void host_greet(Message *message) {
+  int socket = send_message(GREETING_SOCKET, message, (MemoryVector){NULL, 0}, -1);
+  if (socket >= 0) SYSCALL(SYS_CLOSE, socket);
+  else host_tell(message, -1, false);
 }
 
 /* Returns whether the answer came in full. */
 bool host_ask(Message *message, MemoryVector question, MemoryVector answer) {
   u64 patience = ticket_pid(ticket.attached_pid) ? ATTACHED_PATIENCE_SECONDS : ANSWER_PATIENCE_SECONDS;
-  return await_answer(send_message(message, question, -1), answer, NULL, patience) == answer.size;
+  return await_answer(send_message(MAIN_SOCKET, message, question, -1), answer, NULL, patience) == answer.size;
 }
 
 bool host_ask_briefly(Message *message, MemoryVector answer) {
-  int socket = send_message(message, (MemoryVector){NULL, 0}, -1);
+  int socket = send_message(MAIN_SOCKET, message, (MemoryVector){NULL, 0}, -1);
   return await_answer(socket, answer, NULL, FILE_PATIENCE_SECONDS) == answer.size;
 }
 
@@ -115,7 +126,7 @@ bool host_refuse(u64 reason) {
 int host_trace_file(void) {
   char byte;
   Rights rights = {.descriptor = -1};
-  int socket = send_message(&(Message){.kind = MESSAGE_TRACE_FILE}, (MemoryVector){NULL, 0}, -1);
+  int socket = send_message(MAIN_SOCKET, &(Message){.kind = MESSAGE_TRACE_FILE}, (MemoryVector){NULL, 0}, -1);
   await_answer(socket, (MemoryVector){&byte, 1}, &rights, FILE_PATIENCE_SECONDS);
   return rights.descriptor;
 }

@@ -20,8 +20,8 @@ u64 platform_introduce_child(void) {
   /* A parent in an outer namespace shows as 0. */
   bool is_in_hosts_namespace = own_outer_pid == (u64)own_pid && SYSCALL(SYS_GETPPID) != 0;
   u64 outer = is_in_hosts_namespace ? pid : pid_in_hosts_proc();
-  Message greeting = {.kind = MESSAGE_CHILD, .values = {!outer}};
-  if (outer) host_tell(&greeting, -1, false);
+  Message greeting = {.kind = MESSAGE_CHILD, .values = {!outer, clock_nanoseconds(CLOCK_BOOTTIME)}};
+  if (outer) host_greet(&greeting);
   else if (!host_ask_briefly(&greeting, (MemoryVector){&outer, sizeof outer}))
     outer = (own_outer_pid % (1 << PID_BITS) + 1) << PID_BITS | pid; /* no process can have this one */
   return outer;

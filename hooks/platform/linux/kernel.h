@@ -91,11 +91,15 @@ static inline i64 read_link(const char *link, char *target, uptr size) {
   return SYSCALL(SYS_READLINKAT, AT_FDCWD, link, target, size);
 }
 
-static inline u64 monotonic_nanoseconds(void) {
+enum { CLOCK_MONOTONIC = 1, CLOCK_BOOTTIME = 7 };
+
+static inline u64 clock_nanoseconds(int clock) {
   u64 time[2] = {0, 0};
-  SYSCALL(SYS_CLOCK_GETTIME, 1, time);
+  SYSCALL(SYS_CLOCK_GETTIME, clock, time);
   return time[0] * 1000000000 + time[1];
 }
+
+static inline u64 monotonic_nanoseconds(void) { return clock_nanoseconds(CLOCK_MONOTONIC); }
 
 static inline void sleep_microseconds(u64 microseconds) {
   u64 time[2] = {0, microseconds * 1000};

@@ -3,9 +3,9 @@
 
 #define ELF_HEADER_SIZE 64
 
-Glibc glibc;
+Glibc glibc TOUCHED_BY_EVERY_CHILD;
 
-static int *(*errno_location)(void);
+static int *(*errno_location)(void)TOUCHED_BY_EVERY_CHILD;
 
 /* Returns whether the loader has mapped libc. */
 bool libraries_find_loader(const LoaderDebug *exported) {

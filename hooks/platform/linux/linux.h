@@ -63,6 +63,7 @@ uptr region_start(uptr address, u8 *scratch);
 #define PROBE_SLOT_SIZE 256
 uptr probe_slot_near(uptr target, uptr earlier_slot);
 bool code_write(uptr address, const u64 *code, uptr size);
+void code_keep_mappings_whole(void);
 
 /* own_memory.c */
 void platform_reserve_beside_recorder(void);
@@ -186,6 +187,7 @@ extern Ticket ticket;
 bool host_ask(Message *message, MemoryVector question, MemoryVector answer);
 bool host_ask_briefly(Message *message, MemoryVector answer);
 void host_tell(Message *message, int descriptor, bool waits);
+void host_greet(Message *message);
 void host_link_start(void);
 bool host_is_gone(const Ticket *host);
 bool host_refuse(u64 reason);

@@ -16,6 +16,7 @@ bool recorder_admit(u64 flags, const LoaderDebug *debug) {
   own_outer_pid = settings.outer_pid;
   if (!libraries_find_loader(debug) || !elf_learn_link_map_layout(glibc.libc))
     return host_refuse(REFUSAL_UNKNOWN_LOADER);
+  if (!is_attaching) code_keep_mappings_whole(); /* a running program may have changed some protections */
   return libraries_reset() ? probes_install(&hook_table) : host_refuse(REFUSAL_NO_MEMORY);
 }
 

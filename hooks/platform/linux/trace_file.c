@@ -13,22 +13,28 @@ static bool is_trace_file(int descriptor, FileStatus *status) {
          status->inode == settings.trace_inode;
 }
 
-/* The descriptor is high, so that the program's own get the numbers that they would get untraced. */
-static int open_trace_file(FileStatus *status) {
+/* So that the program's own descriptors get the numbers that they would get untraced. Closes `low`. */
+static int moved_high(int low) {
   enum { RLIMIT_NOFILE = 7 };
-  int low = open_path(settings.trace_path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK), high = -1;
-  if (low < 0) low = host_trace_file(); /* the program may run as another user, or see other folders */
-  if (low < 0) return -1;
+  int high = -1;
   i64 limit = soft_limit(RLIMIT_NOFILE);
   for (i64 floor = limit > HIGH_DESCRIPTOR ? HIGH_DESCRIPTOR : limit - 1; high < 0 && floor > 2;
        floor -= 1 + floor / 16)
     high = SYSCALL(SYS_FCNTL, low, F_DUPFD_CLOEXEC, floor);
   SYSCALL(SYS_CLOSE, low);
-  if (is_trace_file(high, status)) {
+  return high;
+}
+
+static int open_trace_file(FileStatus *status) {
+  int descriptor = open_path(settings.trace_path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+  if (descriptor < 0) descriptor = host_trace_file(); /* the program may run as another user, or see other folders */
+  if (descriptor < 0) return -1;
+  if (!descriptor || is_own_process()) descriptor = moved_high(descriptor); /* a child of vfork closes it at once */
+  if (is_trace_file(descriptor, status)) {
     kept_file = *status;
-    return high;
+    return descriptor;
   }
-  SYSCALL(SYS_CLOSE, high);
+  SYSCALL(SYS_CLOSE, descriptor);
   return -1;
 }
 

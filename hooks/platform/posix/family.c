@@ -6,8 +6,8 @@
 
 #define KILL_SIGNAL 9
 
-int own_pid;
-u64 own_outer_pid;
+int own_pid TOUCHED_BY_EVERY_CHILD;
+u64 own_outer_pid TOUCHED_BY_EVERY_CHILD;
 static volatile u64 last_change;
 
 /* False in a child of vfork or of a bare clone, which run no fork handlers. */

@@ -5,6 +5,7 @@
 #define ELF_MACHINE 183
 #define JUMP_SIZE 4
 #define JUMP_REACH 0x7000000ull
+#define WRITING_UNGUARDS_CODE true /* it ends BTI */
 #define THUNK_SIZE 24
 #define REGISTER_ARGUMENTS 8
 #define CALL_PUSHES 0

@@ -5,6 +5,7 @@
 #define ELF_MACHINE 62
 #define JUMP_SIZE 5
 #define JUMP_REACH 0x70000000ull
+#define WRITING_UNGUARDS_CODE false
 #define THUNK_SIZE 16
 #define REGISTER_ARGUMENTS 6
 #define CALL_PUSHES 8

@@ -46,7 +46,7 @@ void on_key_create(Call *call) {
 
 void on_key_delete(Call *call) {
   u32 key = call_argument(call, 0);
-  if (key < KEY_CAPACITY) seen_destructors[key] = 0;
+  if (key < KEY_CAPACITY && seen_destructors[key]) seen_destructors[key] = 0; /* Python deletes one in every fork */
   references_clear(KEY_DESTRUCTOR, key);
 }
 

@@ -12,7 +12,7 @@ typedef struct {
   volatile uptr stacks, echoes, echoes_written;
 } Counts;
 static Counts errors[CODES_COUNTED];
-static volatile uptr has_unwritten_echoes;
+static volatile uptr has_unwritten_echoes TOUCHED_BY_EVERY_CHILD;
 static const Entry *unanswered_entry;
 volatile uptr unanswered_thread;
 

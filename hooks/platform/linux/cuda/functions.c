@@ -8,7 +8,7 @@
 #define MOST_FUNCTIONS 1200
 
 static const struct {
-  const char *name;
+  char name[48]; /* a pointer would have to be relocated in every program that the job starts */
   Role role;
 } ROLES[] = {
     /* These fail by design. */

@@ -7,7 +7,7 @@
 
 enum { SI_USER = 0, SI_QUEUE = -1, SI_TIMER = -2, SI_TKILL = -6 };
 
-static volatile uptr recording_thread;
+static volatile uptr recording_thread TOUCHED_BY_EVERY_CHILD;
 
 /* `registers` is NULL for a thread that is about to send the signal itself. */
 static void record_termination(int sender, const uptr *registers) {
@@ -45,7 +45,7 @@ static void die(void) {
 
 /* A record may have to wait for its turn at the trace. The death must not. */
 static void set_deadline(void) {
-  enum { CLOCK_MONOTONIC = 1, SIGEV_SIGNAL = 0 };
+  enum { SIGEV_SIGNAL = 0 };
   struct {
     uptr value;
     int signal, how, unused[12];

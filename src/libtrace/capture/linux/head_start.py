@@ -109,7 +109,7 @@ class HeadStart:
         self.has_admitted = False
         self.unanswered: list[_socket.socket] = []  # their messages are still to be read
         try:
-            self.listener = listen(self.ticket)
+            self.listener = listen(self.ticket.socket_name)
         except OSError as error:
             raise cannot_set_up(error) from None
 

@@ -37,7 +37,7 @@ class LinuxInvitation:
         try:
             process = psutil.Process(self.pid)
             command, folder = process.cmdline(), process.cwd()
-            self._server = Server(listen(ticket), ticket, trace, files, self._admission)
+            self._server = Server(listen(ticket.socket_name), ticket, trace, files, self._admission)
         except psutil.Error:
             remedy = "It has changed its user, or made itself undumpable. Record it before it does."
             raise CannotTrace("its files in /proc cannot be read", remedy=remedy) from None

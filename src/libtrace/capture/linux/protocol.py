@@ -52,6 +52,7 @@ class Ticket:
     def __init__(self, children: str, attached_pid: int = 0) -> None:
         self.children, self.attached_pid = children, attached_pid
         self.socket_name = f"libtrace-{os.urandom(8).hex()}".encode()
+        self.greeting_socket_name = self.socket_name[:-1] + b"+"
         self.token = os.urandom(16).hex().encode()
 
     def encode(self) -> bytes:
@@ -62,16 +63,24 @@ def cannot_set_up(error: OSError) -> CannotTrace:
     return CannotTrace(f"cannot set up tracing: {error}", remedy="libtrace needs /proc, and Unix sockets.")
 
 
-def listen(ticket: Ticket) -> _socket.socket:
+def listen(name: bytes) -> _socket.socket:
     """Of the type beneath `socket`, which a head start does not import."""
     listener = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET | _socket.SOCK_NONBLOCK)
     try:
-        listener.bind(b"\0" + ticket.socket_name)
+        listener.bind(b"\0" + name)
         listener.listen(WAITING_CONNECTIONS)
     except OSError:
         listener.close()
         raise
     return listener
+
+
+def unpack_message(data: bytes, ticket: Ticket) -> tuple[int, list[int]] | None:
+    """Its kind and its values, if it shows the ticket's token."""
+    if len(data) < MESSAGE.size:
+        return None
+    token, kind, *values = MESSAGE.unpack_from(data)
+    return (kind, values) if token == ticket.token else None
 
 
 def peer_of(connection: _socket.socket) -> int:

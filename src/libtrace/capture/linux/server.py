@@ -22,6 +22,7 @@ from libtrace.capture.linux.protocol import (
     MessageKind,
     Ticket,
     peer_of,
+    unpack_message,
 )
 from libtrace.capture.survival import survived
 from libtrace.capture.workers import Workers
@@ -37,6 +38,7 @@ log = Log(__name__)
 PARALLEL_ADMISSIONS = 8
 SPARE_DESCRIPTORS = 256
 RETRY_SECONDS = 0.01
+GREETING_SECONDS = 0.1  # often enough to keep room for more
 
 
 def _taken_over(plain: _socket.socket) -> socket.socket:
@@ -57,7 +59,7 @@ class Server:
         self._listener, self._ticket, self._trace, self._files = _taken_over(listener), ticket, trace, files
         self._listener.setblocking(False)
         self._admission = admission
-        self.members = Members()
+        self.members = Members(ticket)
         self.ending: socket.socket | None = None  # the root is at its end, and waits for this to be closed
         self.members.add(admission.root)
         self._admissions = Workers(PARALLEL_ADMISSIONS)
@@ -83,10 +85,11 @@ class Server:
                 if isinstance(key.fileobj, socket.socket):
                     key.fileobj.close()
             self._selector.close()
+            self.members.close()
 
     def _answer_round(self) -> bool:
         """Return whether to go on."""
-        ready = [key.fileobj for key, _ in self._selector.select()]
+        ready = [key.fileobj for key, _ in self._selector.select(GREETING_SECONDS)]
         for connection in ready:
             if connection not in (self._listener, self._stop_signal) and isinstance(connection, socket.socket):
                 self._selector.unregister(connection)
@@ -98,6 +101,7 @@ class Server:
         except OSError:
             log.debug("A connection could not be taken", exc_info=True)
             time.sleep(RETRY_SECONDS)  # it stays ready until a descriptor is free
+        self.members.take_greetings()
         return self._stop_signal not in ready
 
     def _receive(self, connection: socket.socket) -> None:
@@ -110,9 +114,9 @@ class Server:
         except OSError:
             log.debug("A message could not be received", exc_info=True)
             data, descriptors = b"", []
-        token, kind, *values = MESSAGE.unpack_from(data) if len(data) >= MESSAGE.size else (b"", 0)
+        kind, values = unpack_message(data, self._ticket) or (None, [])
         pid = peer_of(connection)
-        if token != self._ticket.token:
+        if kind is None:
             log.debug("Process %d connected, and showed no ticket", pid)
             connection.close()
         elif kind == MessageKind.ARRIVAL:
@@ -142,7 +146,7 @@ class Server:
             if descriptors[0] < resource.getrlimit(resource.RLIMIT_NOFILE)[0] - SPARE_DESCRIPTORS:
                 self._files.hold(values[0], descriptors.pop(), values[1], values[2])
         elif kind == MessageKind.CHILD:
-            self.members.add(pid, connection)
+            self.members.add(pid, connection, greeted_at=values[1])
             if values[0]:  # it is in a PID namespace, and asks
                 connection.send(PID.pack(pid), socket.MSG_NOSIGNAL)
         elif kind == MessageKind.FILE_UNMAPPED:

@@ -40,7 +40,7 @@ class LinuxRun:
             self._ticket = Ticket(options.children)
             try:
                 self._recorder = preloadable_recorder()
-                self._listener = listen(self._ticket)
+                self._listener = listen(self._ticket.socket_name)
             except OSError as error:
                 raise cannot_set_up(error) from None
         try:

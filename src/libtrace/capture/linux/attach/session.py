@@ -77,7 +77,7 @@ class LinuxAttachment:
         self._probes = ProbeWriter()
         self._admission = Admission(options, trace, preloadable_recorder(), options.pid, self._probes)
         self._remote_calls = RemoteCalls(ticket)
-        self._server = Server(listen(ticket), ticket, trace, files, self._admission)
+        self._server = Server(listen(ticket.socket_name), ticket, trace, files, self._admission)
         self._ending = Ending(options.pid)
         try:
             self._probes.load()  # no process is held for this
