@@ -96,7 +96,7 @@ def _finding(log: Log, observation: Observation) -> Finding | None:
     shown = {each.text for each in finding.details}
     finding.details += [each for each in whereabouts(run, moment, observation.unreliable) if each.text not in shown]
     if isinstance(observation, CudaError):
-        add_gpu_leads(finding, observation)
+        add_gpu_leads(finding, observation, run.processes[0].cuda.failures[0])
     if finding.rule == Rule.LOAD_FAILURE and log.two_pythons:
         known.add_two_pythons(finding, *log.two_pythons)
     finding.likely = [*observation.likely, *finding.likely]

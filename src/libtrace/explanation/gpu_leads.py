@@ -6,6 +6,9 @@ from libtrace.knowledge.cuda import ASSERTION, STICKY
 from libtrace.knowledge.messages import quoted
 from libtrace.knowledge.packages import package_in_message, package_of
 from libtrace.logs.observations import CudaError
+from libtrace.model.gpu import CudaFailure
+from libtrace.vocabulary.verdicts import Rule
+from libtrace.wording.gpu_targets import lacks_code
 
 
 def _caller_of_framework(error: CudaError) -> PythonFrame | None:
@@ -14,7 +17,7 @@ def _caller_of_framework(error: CudaError) -> PythonFrame | None:
     return caller if caller and package_of(caller.path) else None
 
 
-def add_gpu_leads(finding: Finding, error: CudaError) -> None:
+def add_gpu_leads(finding: Finding, error: CudaError, failure: CudaFailure) -> None:
     if error.line and not error.report and not error.line.startswith("#"):
         finding.details.insert(0, Detail("message", quoted(error.line.lstrip(": "))))
     if caller := _caller_of_framework(error):
@@ -22,8 +25,8 @@ def add_gpu_leads(finding: Finding, error: CudaError) -> None:
     package = package_in_message(f"{error.source or ''} {error.line or ''}")
     if package and not finding.library:
         finding.details.append(Detail("met by", package))
-        if "a library has" in finding.message:
-            finding.message = finding.message.replace("a library has", f"{package} has")
+        if finding.rule == Rule.GPU_ARCH_MISMATCH and not failure.kernel_owner:
+            finding.message = lacks_code(package, failure.event.device)
             finding.fix = f"Install a build of {package} for a CUDA that supports this GPU, or build it here."
     if error.code == ASSERTION and not error.report:
         finding.likely.append("Most often an index or a label is out of range, as in an embedding or a loss.")

@@ -24,6 +24,16 @@ NO_LIBRARY = "The log does not show which library it was. The next command does.
 NO_PLACE = "No place can be read from the log. The next command shows it; python -X faulthandler shows the Python line."
 
 
+def _is_illegal_instruction(finding: Finding, fault: Fault) -> bool:
+    return finding.signal in ("SIGILL", "STATUS_ILLEGAL_INSTRUCTION") and not fault.message
+
+
+def _add_misfit(finding: Finding, fault: Fault, likely: str) -> None:
+    """An illegal instruction has a lead of its own, which says how the code does not fit."""
+    if not _is_illegal_instruction(finding, fault):
+        finding.likely.append(likely)
+
+
 def _add_guess(finding: Finding, likely: str, fix: str) -> None:
     """A guess may be wrong, so it is never the only way on."""
     finding.likely.append(likely)
@@ -55,15 +65,21 @@ def _add_place(finding: Finding, fault: Fault) -> None:
         )
     if package and fault.is_imported_alone:
         finding.message += f", as {package} was imported"
-        finding.likely.append(f"{package}, or a library that it loads, is not built for this system, or is damaged.")
+        _add_misfit(
+            finding, fault, f"{package}, or a library that it loads, is not built for this system, or is damaged."
+        )
         finding.fix = f"Install {package} anew, or in another version. The next command shows which library it is."
     elif package and (fault.is_in_import or fault.imported):
         finding.message += f", as {package} was imported"
-        finding.likely.append("It clashes with a library that was loaded before it, or is not built for this system.")
+        _add_misfit(
+            finding, fault, "It clashes with a library that was loaded before it, or is not built for this system."
+        )
         finding.fix = f"Import {package} alone. If that works, import it first; if not, install it anew."
     elif fault.is_in_import:
         finding.message += ", as an extension module was imported"
-        finding.likely.append("It clashes with a library that was loaded before it, or is not built for this Python.")
+        _add_misfit(
+            finding, fault, "It clashes with a library that was loaded before it, or is not built for this Python."
+        )
         finding.fix = "Run that line's import alone. If that works, have it come first; if not, install it anew."
     elif package:
         finding.message += f", in a call that {package} made"
@@ -100,8 +116,7 @@ def _called_at(frame: PythonFrame) -> Detail:
 
 def _add_signals_lead(finding: Finding, fault: Fault) -> None:
     name = finding.package or finding.library or "that package"
-    if finding.signal in ("SIGILL", "STATUS_ILLEGAL_INSTRUCTION") and not fault.message:
-        finding.likely = [each for each in finding.likely if "is not built for this" not in each]
+    if _is_illegal_instruction(finding, fault):
         likely = "The code was built for a newer processor than this one, or than its emulator offers."
         _add_guess(finding, likely, fixes.OLDER_PROCESSOR.format(package=name))
     elif finding.signal == "SIGBUS" and fault.platform == Platform.LINUX and fault.native:
@@ -138,9 +153,11 @@ def _add_loads_lead(finding: Finding, fault: Fault) -> None:
     elif any(map(STARTS_A_LIBRARY.match, names)) and not any(
         map(PYTHON_EVALUATION.match, takewhile(_is_inside, names))
     ):
-        finding.likely.append(
+        _add_misfit(
+            finding,
+            fault,
             "A library was starting up. It may clash with one that was loaded before it, or is not built for this "
-            "system."
+            "system.",
         )
         finding.fix = f"Import {who} alone. If that works, import it first; if not, install it anew."
 

@@ -8,6 +8,11 @@ from libtrace.vocabulary.verdicts import Cause, Rule
 from libtrace.wording.kernel_names import kernel_name
 
 
+def lacks_code(owner: str | None, device: Capability | None) -> str:
+    gpu = "compute capability {}.{}".format(*device) if device else "this GPU"
+    return f"{owner or 'a library'} has a kernel with no code for {gpu}"
+
+
 def rebuild_for(device: Capability | None) -> str:
     dotted, joined = (f"{device[0]}.{device[1]}", f"{device[0]}{device[1]}") if device else ("X.Y", "XY")
     settings = f'TORCH_CUDA_ARCH_LIST="{dotted}" or -DCMAKE_CUDA_ARCHITECTURES={joined}'

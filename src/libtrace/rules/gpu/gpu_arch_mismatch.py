@@ -10,7 +10,7 @@ from libtrace.rules.verdict import Verdict
 from libtrace.vocabulary.verdicts import Cause, Rule
 from libtrace.wording.cuda import add_cuda_failure
 from libtrace.wording.fields import new_finding
-from libtrace.wording.gpu_targets import add_coverage, rebuild_for
+from libtrace.wording.gpu_targets import add_coverage, lacks_code, rebuild_for
 
 _NOT_BUILT_FOR_IT = (
     "The GPU is newer or older than those that it was built for. If only some of its source files leave this GPU out, "
@@ -33,8 +33,7 @@ def _severity(run: Run, process: Process, owner: Lifetime | None) -> Severity:
 
 def _finding(run: Run, process: Process, failure: CudaFailure) -> Finding:
     owner, device = failure.kernel_owner, failure.event.device
-    gpu = "compute capability {}.{}".format(*device) if device else "this GPU"
-    message = f"{owner.name if owner else 'a library'} has a kernel with no code for {gpu}"
+    message = lacks_code(owner.name if owner else None, device)
     finding = new_finding(run, process, Rule.GPU_ARCH_MISMATCH, _severity(run, process, owner), message, Cause.LAUNCHED)
     facts = add_cuda_failure(finding, run, process, failure)
     finding.fix = rebuild_for(device)
