@@ -45,7 +45,7 @@ def seats_in(run: Run) -> dict[Process, Seat]:
 
 
 def _library(run: Run, library: Lifetime, *, with_stacks: bool) -> findings.Library:
-    facts, frames = run.facts_of(library), library.load.user_frames if library.load and library.load_duration else []
+    facts, frame = run.facts_of(library), library.load.user_frame if library.load and library.load_duration else None
     package, version, manager = facts.package or (None, None, None)
     return findings.Library(
         name=library.name,
@@ -67,7 +67,7 @@ def _library(run: Run, library: Lifetime, *, with_stacks: bool) -> findings.Libr
         unload_stacks=_stacks(run, library.unload) if with_stacks else None,
         is_cuda=is_cuda_library(library.name),
         load_duration=_optional_seconds(library.load_duration),
-        load_source=run.sources.get((frames[0].path, frames[0].line)) if frames else None,
+        load_source=run.sources.get((frame.path, frame.line)) if frame else None,
     )
 
 

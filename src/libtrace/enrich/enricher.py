@@ -54,8 +54,11 @@ class Enricher:
         match outcome:
             case None:
                 return
-            case Moment() if not outcome.user_frames:
-                self.want_symbols(outcome.native_callers[:1])
+            case Moment():
+                if not outcome.user_frame:
+                    self.want_symbols(outcome.native_callers[:1])
+            case Lifetime():
+                self._observe_library(outcome)
             case FailedLoad():
                 self._want_lines(outcome.moment)
                 self.observe(outcome.moment)
@@ -68,13 +71,6 @@ class Enricher:
             case Reference():
                 self.want_symbols(filter(None, (outcome.target, outcome.variable, outcome.routine, outcome.root)))
                 self._want_moment(outcome.registered)
-            case Lifetime() if outcome.unload_time is not None:
-                self._want_moment(outcome.load)
-                self._want_moment(outcome.unload)
-            case Lifetime() if outcome.load_duration is not None:
-                self._want_lines(outcome.load if outcome.load_duration >= SLOW_LOAD else None)
-            case Lifetime() if vendors := vendors_to_read(outcome):
-                self._want_runtime(outcome, vendors)
             case Pool() if len(outcome.sizes) == 1:
                 self._want_pool(outcome)
             case VariableChange():
@@ -97,6 +93,15 @@ class Enricher:
                 last_loads = (each.load for each in process.image.lifetimes[-1:])
                 for each in (process.ending.killed_by, process.ending.noticed, *last_loads):
                     self._want_lines(each)
+
+    def _observe_library(self, library: Lifetime) -> None:
+        if library.unload_time is not None:
+            self._want_moment(library.load)
+            self._want_moment(library.unload)
+        elif library.load_duration is not None:
+            self._want_lines(library.load if library.load_duration >= SLOW_LOAD else None)
+        elif vendors := vendors_to_read(library):
+            self._want_runtime(library, vendors)
 
     def _want_cuda(self, failure: CudaFailure) -> None:
         self._want_lines(failure.moment)

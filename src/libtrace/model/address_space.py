@@ -28,6 +28,13 @@ class _Libraries(NamedTuple):
     starts: list[int]
 
 
+def _are_mapped(libraries: tuple[Lifetime | None, ...]) -> bool:
+    for library in libraries:  # all() would take twice as long, for every record that has a stack
+        if library is None or library.unload_time is not None:
+            return False
+    return bool(libraries)
+
+
 class AddressSpace:
     """Forks share one copy of what they inherit. Each copies of that only what it goes on to change."""
 
@@ -152,7 +159,7 @@ class AddressSpace:
         """Most stacks come again and again, and mean the same while their libraries stay."""
         key = event.native, event.interrupted
         stack, libraries = self._stacks.get(key, _NO_STACK)
-        if not libraries or any(library is None or library.unload_time is not None for library in libraries):
+        if not _are_mapped(libraries):
             stack = tuple(
                 self.locate(address, is_return=depth not in event.interrupted)
                 for depth, address in enumerate(event.native)

@@ -1,5 +1,6 @@
 """Which opens of each library have not been closed, and which close was meant to unload it."""
 
+import functools
 from typing import NamedTuple
 
 from libtrace.knowledge.extensions import is_extension
@@ -29,6 +30,9 @@ class Use(NamedTuple):
     pin: Request | None = None  # with RTLD_NODELETE
 
 
+UNUSED = Use()
+
+
 class Closing(NamedTuple):
     moment: Moment
     closed: Request  # the open that it is taken to answer
@@ -55,8 +59,9 @@ def _is_meant_to_unload(library: Lifetime, closed: Request, moment: Moment) -> b
     return not (is_imported or closed.flags & RTLD_NOLOAD) and _party(first.moment) == _party(moment)
 
 
-def _keys(library: Lifetime) -> set[str]:
-    return {library.opened, library.path or "", library.name.lower(), file_name(library.path or "").lower()} - {""}
+@functools.lru_cache(maxsize=4096)
+def _keys(opened: str, path: str | None, name: str) -> frozenset[str]:
+    return frozenset({opened, path or "", name.lower(), file_name(path or "").lower()} - {""})
 
 
 class Handles:
@@ -84,7 +89,7 @@ class Handles:
 
     def _count(self, library: Lifetime, request: Request) -> Use:
         self._stop_sharing()
-        use = self._uses.get(library.identity, Use())
+        use = self._uses.get(library.identity, UNUSED)
         opens = (*use.opens[:1], *use.opens[1:][2 - OPENS_KEPT :], request)
         pin = use.pin or (request if request.flags & RTLD_NODELETE else None)
         self._uses[library.identity] = Use(opens, use.total + 1, pin)
@@ -99,7 +104,7 @@ class Handles:
             library = self._named.get(file_name(request.name).lower())
         if library is None:
             self.other_names[request.name] = request
-        self._last_open[request.moment.thread] = request, library, self._count(library, request) if library else Use()
+        self._last_open[request.moment.thread] = request, library, self._count(library, request) if library else UNUSED
 
     def take_back(self, thread: int) -> None:
         """Its last open has not found a library that was there: it has failed, or is mapping one."""
@@ -116,14 +121,14 @@ class Handles:
         if last and library.request is last[0] and not library.requested:
             self.take_back(thread)
             self._count(library, last[0])
-        for key in _keys(library):
+        for key in _keys(library.opened, library.path, library.name):
             self._named.setdefault(key, library)
 
     def remove(self, library: Lifetime) -> None:
         self._stop_sharing()
         self._uses.pop(library.identity, None)
         self.closings.pop(library.identity, None)
-        for key in _keys(library):
+        for key in _keys(library.opened, library.path, library.name):
             if library.is_same(self._named.get(key)):
                 del self._named[key]
 
@@ -132,7 +137,7 @@ class Handles:
         if last and last[1] is None:  # it was opened under another name just now
             self.other_names.pop(last[0].name or "", None)
             self._count(library, last[0])
-        use = self._uses.get(library.identity, Use())
+        use = self._uses.get(library.identity, UNUSED)
         if not use.total:
             return
         own = [each for each in use.opens if _party(each.moment) == _party(moment)] if use.total > 1 else []

@@ -1,7 +1,7 @@
 """A whole trace: sends each event to its process."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -191,9 +191,9 @@ class Run:
             self.last_time = event.t
         if self.cells.files and isinstance(event, events.StackEvent):
             self.cells.rename_frames(event)
+        if change := IMAGE_CHANGES.get(type(event)):
+            return change(self._process_for(cast("events.ProcessEvent", event)).image, event)
         match event:
-            case events.ProcessEvent() if change := IMAGE_CHANGES.get(type(event)):
-                return change(self._process_for(event).image, event)
             case events.Reaped():
                 return self._reap(event)
             case events.Backlog():

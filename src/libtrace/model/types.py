@@ -177,6 +177,14 @@ class Moment(Struct, eq=False):
         return [frame for frame in self.python if not _is_standard(frame.path, self.python_folders)]
 
     @property
+    def user_frame(self) -> PythonFrame | None:
+        """The innermost of `user_frames`."""
+        for frame in self.python:
+            if not _is_standard(frame.path, self.python_folders):
+                return frame
+        return None
+
+    @property
     def own_frames(self) -> list[PythonFrame]:
         """Those of `user_frames` that no package has installed or generated."""
         return [

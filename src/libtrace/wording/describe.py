@@ -102,8 +102,8 @@ def _native_site(run: Run, location: Location) -> str | None:
 def site(run: Run, moment: Moment | None) -> str | None:
     if moment is None:
         return None
-    if frames := moment.user_frames:
-        return f"{frames[0].path}:{frames[0].line}"
+    if frame := moment.user_frame:
+        return f"{frame.path}:{frame.line}"
     return next((_native_site(run, caller) for caller in moment.native_callers), None)
 
 

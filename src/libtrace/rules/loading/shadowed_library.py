@@ -44,9 +44,12 @@ def _finding(run: Run, process: Process, winner: Lifetime, cause: Cause, message
 
 def _misserved(run: Run, process: Process, image: Image) -> Iterator[Verdict]:
     """One for each copy that won, and each that lost to it."""
+    by_file = {each.file: each for each in _programs_libraries(image)}
+    if not (with_own_copies := [each for each in by_file.values() if run.facts_of(each).own_copies]):
+        return
     linkage = Linkage(run, image)
     users: dict[tuple[Lifetime, Copy], list[Lifetime]] = {}
-    for user in {each.file: each for each in _programs_libraries(image)}.values():
+    for user in with_own_copies:
         for name, own in run.facts_of(user).own_copies.items():
             if (winner := linkage.served(user, name)) and not winner.is_system and _differs(own, winner):
                 users.setdefault((winner, own), []).append(user)
