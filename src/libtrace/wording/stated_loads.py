@@ -256,7 +256,8 @@ class StatedLoad:
             fix += "Otherwise install the package again."
         elif self._run.is_macos:
             fix = "Install it (with Homebrew or conda). If another version of it is installed, "
-            fix += f"install {needer or self._user} again, in a build for that version."
+            user = f"the package that has {needer}" if needer else self._user
+            fix += f"install {user} again, in a build for that version."
             if "/" not in path:
                 fix += " If Homebrew has it on an Arm Mac, set DYLD_FALLBACK_LIBRARY_PATH=/opt/homebrew/lib."
         elif re.search(r"\.so\.\d", missing) and fix.startswith("Install the package that has"):
