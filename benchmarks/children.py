@@ -68,9 +68,9 @@ def one_round(commands, count):
 
 
 def difference(rounds, first, second):
-    """Its mean over the rounds, and twice that mean's standard error."""
+    """Its mean over the rounds, and three times that mean's standard error, which chance seldom passes."""
     medians = [statistics.median(map(operator.sub, each[first].turns, each[second].turns)) for each in rounds]
-    return statistics.mean(medians), 2 * statistics.stdev(medians) / math.sqrt(len(rounds))
+    return statistics.mean(medians), 3 * statistics.stdev(medians) / math.sqrt(len(rounds))
 
 
 def main(options, folder):
@@ -100,7 +100,7 @@ def main(options, folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", dest="children", action="append", choices=CHILDREN, help="one kind of child")
-    parser.add_argument("--rounds", type=int, default=20, help="at least 2")
+    parser.add_argument("--rounds", type=int, default=20, choices=range(5, 1001), metavar="5..1000")
     parser.add_argument("--against", metavar="PYTHON", help="a Python that has another version of libtrace")
     with tempfile.TemporaryDirectory() as name:
         sys.exit(main(parser.parse_args(), name))

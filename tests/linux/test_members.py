@@ -1,14 +1,18 @@
 """How a child proves that it is the job's, over real sockets."""
 
+import os
 import socket
 import subprocess
 import sys
 import time
+import types
 
 import pytest
+from support.lab import TIMEOUT
 
 from libtrace.capture.linux.members import Members
 from libtrace.capture.linux.protocol import MESSAGE, MessageKind, Ticket, listen
+from libtrace.capture.linux.server import Server
 
 # It connects at once, and sends what it is given once that comes.
 GREETER = """
@@ -87,6 +91,18 @@ def test_members_are_known_even_if_the_socket_for_greetings_is_taken(ticket):
         members.close()
 
 
+def test_server_takes_greetings_without_being_asked(ticket):
+    server = Server(listen(ticket.socket_name), ticket, None, None, types.SimpleNamespace(root=os.getpid()))
+    try:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
+            connection.settimeout(TIMEOUT)
+            connection.connect(b"\0" + ticket.greeting_socket_name)
+            connection.send(greeting(ticket.token))
+            assert connection.recv(1) == b""
+    finally:
+        server.stop()
+
+
 def test_children_greet_on_the_socket_that_wakes_nobody(lab):
     run = lab.python("""
         import subprocess
@@ -100,7 +116,8 @@ def test_children_greet_on_the_socket_that_wakes_nobody(lab):
             try: name = own_name(); break
             except (StopIteration, FileNotFoundError): time.sleep(0.01)
         os.kill(host, signal.SIGSTOP)
-        while any(open(f"{each.path}/stat").read().split()[2] != "T" for each in os.scandir(f"/proc/{host}/task")): pass
+        while not all("(stopped)" in open(f"{each.path}/status").read() for each in os.scandir(f"/proc/{host}/task")):
+            pass
         os.waitpid(os.fork() or os._exit(0), 0), subprocess.run(["true"])
         print(sum(each[-1] == name for each in sockets()) - 1)
         os.kill(host, signal.SIGCONT)

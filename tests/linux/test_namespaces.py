@@ -1,10 +1,12 @@
 """Jobs that use namespaces and sandboxes. Each test that could harm a stranger has a PID namespace of its own."""
 
 import json
+import os
 import re
 import shutil
 import signal
 import sys
+import time
 
 import pytest
 from support.lab import SCRATCH, WITHOUT_PTRACE, Traced
@@ -12,7 +14,7 @@ from support.lab import SCRATCH, WITHOUT_PTRACE, Traced
 import libtrace
 
 OWN_NAMESPACE = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
-NEW_PID, NEW_NETWORK, NEW_MOUNTS = 0x20000000, 0x40000000, 0x20000
+NEW_PID, NEW_NETWORK, NEW_MOUNTS, NEW_TIME = 0x20000000, 0x40000000, 0x20000, 0x80
 # The first process of the namespace. Its own children get the lowest pids, and are strangers to the job.
 FIRST = """
     import json, subprocess
@@ -202,3 +204,17 @@ def test_orphans_are_known_when_more_greet_than_the_kernel_will_keep(lab):
     limited = ["unshare", "--net", "sh", "-c", 'echo 2 > /proc/sys/net/core/somaxconn && exec "$@"', "sh"]
     run = among_strangers(lab, source, prefix=limited)
     assert (run.status, len(run.report.runs[0].survivors)) == (0, 5)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/ns/time"), reason="it needs time namespaces")
+@pytest.mark.parametrize("seconds", [-5, 5])
+def test_orphan_in_a_time_namespace_is_known(lab, seconds):
+    source = f"""
+        assert load(None).unshare({NEW_TIME}) == 0
+        with open("/proc/self/timens_offsets", "w") as offsets: offsets.write("{time.CLOCK_BOOTTIME} {seconds} 0")
+        reader, writer = os.pipe()
+        os.fork() or (os.close(1), os.close(2), os.write(writer, b"."), time.sleep(80))
+        os.read(reader, 1)
+    """
+    run = among_strangers(lab, source)
+    assert (run.status, len(run.report.runs[0].survivors)) == (0, 1)

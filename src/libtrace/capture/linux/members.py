@@ -50,8 +50,8 @@ class Members:
             birth = procfs.birth(pid)
         except OSError:  # many a child ends at once
             return
-        if birth * NANOSECONDS_PER_TICK > greeted_at:  # the peer has ended, and a stranger has its number
-            return
+        if birth * NANOSECONDS_PER_TICK > greeted_at and not procfs.has_own_clock(pid):
+            return  # the peer has ended, and a stranger has its number
         if connection is None or not _peer_has_ended(connection):
             self._births[pid] = birth
 

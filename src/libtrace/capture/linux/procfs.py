@@ -59,6 +59,15 @@ def birth_and_parent(pid: int) -> tuple[int, int]:
     return int(born), int(parent)
 
 
+def has_own_clock(pid: int) -> bool:
+    """Whether a time namespace shifts its time since boot against libtrace's."""
+    try:
+        with open(f"/proc/{pid}/timens_offsets", "rb") as its, open("/proc/self/timens_offsets", "rb") as own:
+            return its.read() != own.read()
+    except OSError:  # also before Linux 5.6, which has no such namespaces
+        return False
+
+
 def ancestors_up_to(root: int, pid: int) -> tuple[int, ...]:
     """Its parent first. Empty unless it descends from `root`."""
     ancestors: list[int] = []

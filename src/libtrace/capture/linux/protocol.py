@@ -7,6 +7,7 @@ import struct
 from libtrace.errors import CannotTrace
 
 TICKET_VARIABLE = b"LIBTRACE_GATE"
+GREETING_SOCKET_MARK = b"+"
 MESSAGE = struct.Struct("<32s4Q")
 PID = struct.Struct("<Q")
 PEER = struct.Struct("3i")
@@ -41,7 +42,7 @@ REFUSALS = {
         "its loader keeps its libraries in a way that libtrace does not know",
         remedy="Please report this, with the version of its glibc.",
     ),
-    2: CannotTrace("it has no memory left for the recorder", remedy="Raise its limit on address space (ulimit -v)."),
+    2: CannotTrace("it has no memory left for the recorder", remedy="Raise its limits on memory (ulimit -v and -d)."),
     3: SEALED_CODE,
 }
 
@@ -52,7 +53,7 @@ class Ticket:
     def __init__(self, children: str, attached_pid: int = 0) -> None:
         self.children, self.attached_pid = children, attached_pid
         self.socket_name = f"libtrace-{os.urandom(8).hex()}".encode()
-        self.greeting_socket_name = self.socket_name[:-1] + b"+"
+        self.greeting_socket_name = self.socket_name[:-1] + GREETING_SOCKET_MARK
         self.token = os.urandom(16).hex().encode()
 
     def encode(self) -> bytes:
