@@ -92,6 +92,12 @@ class _Helper:
                 return self._link.recv(LONGEST_ANSWER)
         return b""
 
+    def still_answers(self) -> bool:
+        """Its status would not tell: one that was killed has none until all its threads are gone."""
+        with survived(log, "Frida's process hangs", OSError):
+            return bool(self.ask(b""))
+        return False
+
     def end(self) -> str:
         """Return how it had ended, if it had."""
         self._link.close()
@@ -136,6 +142,8 @@ class ProbeWriter:
 
     def _write_anew(self, sites: bytes) -> bytes:
         with self._lock:
+            if self._helper and self._helper.has_answered and not self._helper.still_answers():
+                self._end_helper()
             try:
                 answer = self._write(sites)
             finally:
@@ -159,8 +167,6 @@ class ProbeWriter:
     def _write(self, sites: bytes) -> bytes:
         if self._obstacle:  # or else each child would wait for the same failure
             raise self._obstacle.with_traceback(None)
-        if self._helper and self._helper.has_answered and self._helper.process.poll() is not None:
-            self._end_helper()
         try:
             helper = self._helper = self._helper or _Helper(self._source)
             answer = helper.ask(sites)
