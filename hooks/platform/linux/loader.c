@@ -8,6 +8,7 @@ typedef struct {
   u64 round;
   bool load_is_announced, unload_is_announced;
   bool final_destructors_run;
+  bool python_opened_last;
   volatile bool is_unmapping;
   volatile uptr mapping_thread;
 } Loader;
@@ -29,6 +30,11 @@ static void announce(LoaderChange change, const Call *call) {
   if (!*is_announced) *is_announced = record_loader_change(change, call);
 }
 
+/* Python never closes a module that it has imported, and its own are most of what a program loads. */
+static bool is_standard_import(const LinkMap *map) {
+  return loader.python_opened_last && text_find(map->name, "/lib-dynload/");
+}
+
 static void record_new_libraries(const Call *call) {
   loader.round++;
   for (const LoaderDebug *debug = glibc.loader; debug; debug = next_namespace(debug)) {
@@ -38,7 +44,8 @@ static void record_new_libraries(const Call *call) {
         if (!loader.load_is_announced) load_times_begin();
         announce(LOADING, call);
         library->can_unload = true;
-        if (was_other_memory(library->start, library->end)) library->audit_need = AUDIT_FOR_ACCIDENTS;
+        if (was_other_memory(library->start, library->end) && !is_standard_import(map))
+          library->audit_need = AUDIT_FOR_ACCIDENTS;
         record_map(library);
       }
       if (library) library->last_seen = loader.round;
@@ -141,7 +148,8 @@ void loader_note_final_destructors(void) { loader.final_destructors_run = true; 
 static void note_open(const Call *call, const char *name, u32 flags) {
   if (!records_active()) return;
   python_record_phase();
-  if (is_called_by_python(call)) python_watch_imports(); /* after an attach, or where Python is embedded */
+  loader.python_opened_last = is_called_by_python(call);
+  if (loader.python_opened_last) python_watch_imports(); /* after an attach, or where Python is embedded */
   load_failures_calibrate();
   record_open_request(name, flags, call_return_address(call));
 }
