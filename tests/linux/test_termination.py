@@ -142,7 +142,7 @@ def test_signal_on_a_thread_without_python(lab, targets):
     [
         (["sh", "-c", '"$@"; exit', "sh"], to_group),
         (["sh", "-c", '"$@"; exit', "sh"], to_program),
-        (["timeout", "80"], to_libtrace),
+        (["timeout", "--foreground", "80"], to_libtrace),  # or else it sends two, and any thread may take one
     ],
 )
 def test_wrapper_gets_the_line_of_its_python(lab, targets, wrapper, send):
