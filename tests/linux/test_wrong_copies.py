@@ -112,7 +112,8 @@ def test_package_that_is_upgraded_under_a_running_job(lab):
         import shutil
         kernel, other = load("{folder}/libkernel.so"), load("{folder}/libother.so")  # load
         time.sleep(1)
-        os.rename("{folder.parent}", "old"), os.rename("new", "{folder.parent}"), shutil.rmtree("old")
+        shutil.copytree("new", "whole")
+        os.rename("{folder.parent}", "old"), os.rename("whole", "{folder.parent}"), shutil.rmtree("old")
         time.sleep(0.05)
     """).finding
     assert (finding.rule, finding.severity, finding.cause, finding.load_site) == (
