@@ -151,6 +151,12 @@ def test_wrapper_gets_the_line_of_its_python(lab, targets, wrapper, send):
     assert f"(pid {run.report.processes[1].pid}) {PLACE}" in run.stderr
 
 
+def test_wrapper_that_signals_twice_gets_the_line_of_its_python(lab, targets):
+    run = terminated(lab, targets, ["timeout", "80", sys.executable, lab.script(WORK)], to_libtrace)
+    assert run.report.runs[0].termination.process == run.report.processes[1].id
+    assert f"(pid {run.report.processes[1].pid}) at main.py:3" in run.stderr
+
+
 def test_launcher_gets_the_line_of_its_rank(lab, targets):
     launcher = """
         import subprocess
